@@ -1,0 +1,59 @@
+"""What all commands share: their options, and where the configuration and the data are."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core import health
+from ..core.config import Config, load_config
+from ..core.errors import UsageError
+from ..core.logs import start_logging
+
+CONFIG_NAME = "wanledger.toml"
+DEFAULT_DATA = Path("wanledger-data")
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        metavar="FILE",
+        envvar="WANLEDGER_CONFIG",
+        help=f"The configuration. By default {CONFIG_NAME} in the data folder, here, or in /etc/wanledger.",
+    ),
+]
+DataOption = Annotated[Path, typer.Option("--data", metavar="DIR", envvar="WANLEDGER_DATA", help="The data folder.")]
+ListenOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT",
+        envvar="WANLEDGER_LISTEN",
+        help="Where to serve /metrics, /healthz and /readyz, or off. By default on loopback.",
+    ),
+]
+
+
+def find_config(path: Path | None, data: Path, *, required: bool = True) -> Config:
+    """The named configuration, or the first that is found. If it is not `required`, all defaults will do."""
+    usual = [folder / CONFIG_NAME for folder in (data, Path(), Path("/etc/wanledger"))]
+    if found := path or next((candidate for candidate in usual if candidate.exists()), None):
+        return load_config(found)
+    if required:
+        raise UsageError(f"no configuration: give --config FILE, or write one of {', '.join(map(str, usual))}")
+    return Config(sites={})
+
+
+@contextmanager
+def long_running(listen: str | None, usual_port: int) -> Iterator[threading.Event]:
+    """Starts logs and the health endpoint, and gives the event that SIGTERM and SIGINT set."""
+    start_logging()
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # From a thread, since a handler that interrupts `stop.wait()` would wait for the lock that it holds.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    with health.serving(listen, usual_port):
+        yield stop

@@ -1,0 +1,126 @@
+"""The three records, and their limits. `docs/records.md` is the reference."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+FORMAT = 1
+
+MAX_RECORD_BYTES = 32 * 2**20
+MAX_NESTING = 32
+MAX_ROWS = 100_000
+MAX_TEXT = 4096
+MAX_COUNT = 2**56
+MAX_READING = 2**64 - 1
+MAX_TRANSFER_DAYS = 90
+
+Text = Annotated[str, Meta(max_length=MAX_TEXT)]
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+# msgspec cannot bound an integer above 2^63, so the reader checks MAX_READING.
+Reading = Annotated[int, Meta(ge=0)]
+Seconds = Annotated[float, Meta(ge=0, le=1e12)]
+Time = Annotated[datetime, Meta(tz=True)]
+
+
+class Flow(Struct, kw_only=True, gc=False):
+    """IP bytes and packets of one owner with one server port or one client, in one window."""
+
+    proto: Text = ""
+    role: Literal["client", "server"]
+    local: Text = ""
+    remote: Text = ""
+    port: Annotated[int, Meta(ge=0, le=65535)] = 0
+    user: Text = ""
+    program: Text = ""
+    workflow: Text = ""
+    job: Text = ""
+    account: Text = ""
+    sent_bytes: Count = 0
+    sent_packets: Count = 0
+    received_bytes: Count = 0
+    received_packets: Count = 0
+    retransmitted_bytes: Count = 0
+    weight: Annotated[float, Meta(gt=0, le=MAX_COUNT)] = 1.0
+
+
+class NfsRow(Struct, kw_only=True, gc=False):
+    """RPC bytes that one requester exchanged with one NFS server."""
+
+    local: Text = ""
+    remote: Text = ""
+    export: Text = ""
+    user: Text = ""
+    program: Text = ""
+    workflow: Text = ""
+    job: Text = ""
+    account: Text = ""
+    sent_bytes: Count = 0
+    received_bytes: Count = 0
+
+
+class Report(Struct, kw_only=True, tag_field="kind", tag="report"):
+    """All that one host saw in one window."""
+
+    format: int = FORMAT
+    host: Name
+    window_start: Time
+    run: Text = ""
+    cluster: Text = ""
+    window_seconds: Seconds | None = None
+    observed_seconds: Seconds | None = None
+    lost_bytes: Count = 0
+    dropped_records: Count = 0
+    addresses: Annotated[list[Text], Meta(max_length=MAX_ROWS)] = []
+    sensors: Annotated[list[Text], Meta(max_length=64)] = []
+    hooks: Annotated[list[Text], Meta(max_length=256)] = []
+    flows: Annotated[list[Flow], Meta(max_length=MAX_ROWS)] = []
+    nfs: Annotated[list[NfsRow], Meta(max_length=MAX_ROWS)] = []
+
+
+class Transfer(Struct, kw_only=True, gc=False, tag_field="kind", tag="transfer"):
+    """One line of a service's log."""
+
+    format: int = FORMAT
+    service: Name
+    id: Text = ""
+    start: Time
+    end: Time | None = None
+    src: Name = field(name="from")
+    dst: Name = field(name="to")
+    user: Text = ""
+    program: Text = ""
+    workflow: Text = ""
+    job: Text = ""
+    account: Text = ""
+    cluster: Text = ""
+    data: Text = ""
+    bytes: Count
+
+
+class Counter(Struct, kw_only=True, gc=False, omit_defaults=True, tag_field="kind", tag="counter"):
+    """One reading of a switch port."""
+
+    format: int = FORMAT
+    device: Name
+    interface: Name
+    time: Time
+    in_octets: Reading | None = None
+    out_octets: Reading | None = None
+    in_bits: Literal[32, 64] = 64
+    out_bits: Literal[32, 64] = 64
+    uptime: Seconds | None = None
+    speed: Reading | None = None
+    in_packets: Reading | None = None
+    out_packets: Reading | None = None
+    out_discards: Reading | None = None
+
+
+Record = Report | Transfer | Counter
+
+
+def encode(record: Record) -> bytes:
+    """The record as one line of JSON, without the newline."""
+    return msgspec.json.encode(record)

@@ -1,0 +1,1 @@
+"""Iceberg, which is the record of truth, and ClickHouse, which follows it."""

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import ClassVar, Self
 
 _QUANTITY = re.compile(r"\s*(\d{1,20}(?:\.\d{1,9})?)\s*([a-z/]*)\s*", re.ASCII)
-_PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_PREFIXES: dict[str, int | Fraction] = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
 class Quantity(float):

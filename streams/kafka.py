@@ -61,7 +61,8 @@ class Sender:
         self._kafka = kafka
         self._cause = ""
         self._failure: KafkaError | None = None
-        self._settings = client_settings(kafka) | {"error_cb": self._note_cause, "logger": log, "log_level": 2}
+        self._settings = client_settings(kafka)
+        self._settings.update(error_cb=self._note_cause, logger=log, log_level=2)
         self._made: set[str] = set()
         try:
             self._producer = Producer(

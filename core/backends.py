@@ -1,5 +1,6 @@
 """The configuration of what carries and keeps the records."""
 
+import math
 import re
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -84,6 +85,24 @@ class Iceberg(Settings, frozen=True):
 
 class Spool(Settings, frozen=True):
     max_size: Size = Size(256 * 2**20)
+
+
+class Retention(Settings, frozen=True):
+    detail: Duration | None = None
+    hourly: Duration | None = None
+    daily: Duration | None = None
+
+    def __post_init__(self) -> None:
+        if self.detail is not None and self.detail < 86400:
+            raise ValueError('detail: must be at least "1d"')
+        for finer, coarser in (("detail", "hourly"), ("hourly", "daily")):
+            if getattr(self, coarser) is not None and getattr(self, coarser) < (getattr(self, finer) or math.inf):
+                raise ValueError(f"{coarser}: must be at least as long as {finer}, which is for ever unless it is set")
+
+
+class Maintenance(Settings, frozen=True):
+    every: Duration = Duration(3600)
+    keep_unused: Duration = Duration(1800)
 
 
 def _check_url(key: str, url: str) -> None:

@@ -1,5 +1,6 @@
 """The configuration. `docs/config.md` is the reference."""
 
+import re
 import tomllib
 from collections.abc import Hashable, Iterable
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from .backends import ClickHouse, Iceberg, Kafka, Spool
+from .backends import ClickHouse, Iceberg, Kafka, Maintenance, Retention, Spool
 from .errors import UsageError
 from .sensing import Device, SensorSettings
 from .settings import Network, Settings, convert, suggest
@@ -80,6 +81,8 @@ class Config(Settings, frozen=True, kw_only=True):
     nfs: Nfs = Nfs()
     sensor: SensorSettings = SensorSettings()
     spool: Spool = Spool()
+    retention: Retention = Retention()
+    maintenance: Maintenance = Maintenance()
     kafka: Kafka | None = None
     clickhouse: ClickHouse | None = None
     iceberg: Iceberg | None = None
@@ -125,9 +128,11 @@ class Config(Settings, frozen=True, kw_only=True):
                 raise ValueError(f"links.{name}.ports: a port is listed twice, which would count it twice")
 
     def _check_services(self) -> None:
-        for name in ("socket", "nfs", ""):
-            if name in self.services:
+        for name in self.services:
+            if name in ("socket", "nfs", ""):
                 raise ValueError(f'services.{name}: "{name}" cannot be the name of a service; rename it')
+            if self.kafka and not re.fullmatch(r"[A-Za-z0-9._-]+", name):
+                raise ValueError(f"services.{name}: it names a topic, so use only letters, digits and . _ -")
         services = self.services.items()
         _only_once((f"services.{name}.users", user) for name, service in services for user in service.users)
         _only_once(

@@ -19,3 +19,10 @@ class UnavailableError(WanledgerError):
 
 class BadRecordError(ValueError):
     """One record is refused. Its neighbours are not affected."""
+
+
+def root_cause(error: BaseException) -> str:
+    """The innermost error, without file names and object addresses, so that one outage is one reason."""
+    while inner := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
+        error = inner
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -16,6 +16,7 @@ MAX_COUNT = 2**56
 MAX_READING = 2**64 - 1
 MAX_TRANSFER_DAYS = 90
 
+Version = Annotated[int, Meta(ge=1)]
 Text = Annotated[str, Meta(max_length=MAX_TEXT)]
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
@@ -64,7 +65,7 @@ class NfsRow(Struct, kw_only=True, gc=False):
 class Report(Struct, kw_only=True, tag_field="kind", tag="report"):
     """All that one host saw in one window."""
 
-    format: int = FORMAT
+    format: Version = FORMAT
     host: Name
     window_start: Time
     run: Text = ""
@@ -83,7 +84,7 @@ class Report(Struct, kw_only=True, tag_field="kind", tag="report"):
 class Transfer(Struct, kw_only=True, gc=False, tag_field="kind", tag="transfer"):
     """One line of a service's log."""
 
-    format: int = FORMAT
+    format: Version = FORMAT
     service: Name
     id: Text = ""
     start: Time
@@ -103,7 +104,7 @@ class Transfer(Struct, kw_only=True, gc=False, tag_field="kind", tag="transfer")
 class Counter(Struct, kw_only=True, gc=False, omit_defaults=True, tag_field="kind", tag="counter"):
     """One reading of a switch port."""
 
-    format: int = FORMAT
+    format: Version = FORMAT
     device: Name
     interface: Name
     time: Time

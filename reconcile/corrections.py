@@ -1,0 +1,21 @@
+"""New minus already booked: a first booking, a late record, a replay and a corrected site map are all this one case."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .columns import add_up, replace
+from .identity import standing
+
+
+def corrections(fresh: pa.Table, booked: pa.Table, keys: Sequence[str], values: Sequence[str]) -> pa.Table:
+    """The rows that bring the sums of `booked` to those of `fresh`."""
+    columns = [*keys, *values]
+    undone = replace(booked.select(columns), **{name: pc.negate(booked[name]) for name in values})
+    return add_up(pa.concat_tables([fresh.select(columns).cast(undone.schema), undone]), keys, values)
+
+
+def latest(revised: pa.Table, keys: Sequence[str]) -> pa.Table:
+    """Of a table that keeps each revision, the rows that stand."""
+    return standing(revised, keys, ["revision"])

@@ -1,0 +1,50 @@
+"""Whole bytes that add up exactly.
+
+Each share is the difference of two running totals, rounded down. So shares add up, each is within a byte of its
+exact value, and a window's share does not depend on which other windows are computed with it.
+"""
+
+import numpy as np
+
+from .columns import Ints, Mask, runs
+
+
+def scale(amount: Ints | int, part: Ints | int, total: Ints | int) -> Ints:
+    """amount * part // total, for part <= total, exact where the product passes 64 bits."""
+    amounts, parts, totals = np.broadcast_arrays(amount, part, total)
+    scaled: Ints = amounts * parts // totals
+    if (large := amounts.astype(float) * parts >= 2.0**62).any():
+        scaled[large] = amounts[large].astype(object) * parts[large].astype(object) // totals[large].astype(object)
+    return scaled
+
+
+def group_sums(values: Ints, first: Mask) -> Ints:
+    """For each row the sum of its group. A group is a run of rows, and `first` marks where each begins."""
+    return np.add.reduceat(values, np.flatnonzero(first))[np.cumsum(first) - 1] if len(values) else values
+
+
+def share(amounts: Ints | int, weights: Ints, first: Mask) -> Ints:
+    """Shares each group's amount among its rows, in proportion to their weights."""
+    running = np.cumsum(weights)
+    running = running - (running - weights)[first][np.cumsum(first) - 1]
+    totals = group_sums(weights, first)
+    return scale(amounts, running, totals) - scale(amounts, running - weights, totals)
+
+
+def last_window(start: Ints, end: Ints, window: int) -> Ints:
+    """The number of the last window that each span lies in. One with no length lies where it starts."""
+    return np.maximum(start, end - 1) // window
+
+
+def spread(amounts: Ints, start: Ints, end: Ints, window: int, windows: range) -> tuple[Ints, Ints, Ints, Ints]:
+    """Spreads amounts evenly over their spans.
+
+    For each span and each of `windows` that it lies in: the span's index, the window's number, the share and the time.
+    """
+    first = np.maximum(start // window, windows.start)
+    last = np.minimum(last_window(start, end, window), windows.stop - 1)
+    index, number = runs(first, np.maximum(last - first + 1, 0))
+    amounts, start, length = amounts[index], start[index], np.maximum(end - start, 1)[index]
+    before = np.clip(number * window - start, 0, length)
+    through = np.clip((number + 1) * window - start, 0, length)
+    return index, number, scale(amounts, through, length) - scale(amounts, before, length), through - before

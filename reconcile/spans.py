@@ -1,0 +1,20 @@
+"""Sets of windows, as sorted arrays of their numbers."""
+
+import numpy as np
+
+from .columns import Ints, runs
+
+
+def covered(first: Ints, last: Ints) -> Ints:
+    """The windows in any of these spans. Overlaps are cut first, so the cost is that of the answer."""
+    order = np.argsort(first)
+    first, last = first[order], np.maximum.accumulate(last[order])
+    first[1:] = np.maximum(first[1:], last[:-1] + 1)
+    return runs(first, np.maximum(last - first + 1, 0))[1]
+
+
+def next_stretch(windows: Ints, longest: int, bridge: int) -> range:
+    """A range that starts with the first of the windows, and ends before a gap of more than `bridge`."""
+    near = windows[: np.searchsorted(windows, windows[0] + longest)]
+    gaps = np.flatnonzero(np.diff(near) > bridge + 1)
+    return range(int(near[0]), int(near[gaps[0] if len(gaps) else -1]) + 1)

@@ -1,0 +1,1 @@
+INSERT INTO migrations (version) SELECT {version:UInt32}

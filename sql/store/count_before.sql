@@ -1,0 +1,1 @@
+SELECT count() FROM {table:Identifier} WHERE {time:Identifier} < fromUnixTimestamp64Micro({horizon:Int64}, 'UTC')

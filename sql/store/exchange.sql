@@ -1,0 +1,1 @@
+EXCHANGE TABLES {table:Identifier} AND {copy:Identifier}

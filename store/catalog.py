@@ -1,0 +1,65 @@
+"""Opens the Iceberg catalog: SQLite in the data folder, or a REST catalog."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from pyiceberg.catalog import Catalog
+from pyiceberg.exceptions import CommitStateUnknownException, RESTError
+from sqlalchemy.exc import DBAPIError
+
+from ..core.backends import Iceberg
+from ..core.errors import UnavailableError, root_cause
+from ..core.secrets import read_secret
+from .local_io import FOLDER_PROPERTY, LocalIO
+
+EMBEDDED_NAMESPACE = "wanledger"
+
+
+@contextmanager
+def iceberg_errors() -> Iterator[None]:
+    """Turns what the catalog and its storage raise when they are down or full into the error that means "wait"."""
+    try:
+        yield
+    except DBAPIError as error:
+        raise UnavailableError(f"Iceberg catalog: {error.orig}") from error
+    except (OSError, RESTError, CommitStateUnknownException) as error:
+        raise UnavailableError(f"Iceberg: {root_cause(error)}") from error
+
+
+def open_catalog(settings: Iceberg | None, data: Path) -> Catalog:
+    return _rest_catalog(settings) if settings else _embedded_catalog(data.resolve() / "iceberg")
+
+
+def _embedded_catalog(folder: Path) -> Catalog:
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    folder.mkdir(parents=True, exist_ok=True)
+    properties = {
+        "uri": f"sqlite:///file:{quote(quote(str(folder)))}/catalog.db?uri=true&timeout=30",
+        "warehouse": f"file://{folder}",
+        "py-io-impl": f"{LocalIO.__module__}.{LocalIO.__name__}",
+        FOLDER_PROPERTY: str(folder),
+    }
+    return SqlCatalog("wanledger", **properties)
+
+
+def _rest_catalog(settings: Iceberg) -> Catalog:
+    from pyiceberg.catalog.rest import RestCatalog
+
+    properties = {
+        "uri": settings.url,
+        "warehouse": settings.warehouse,
+        "py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO",
+        "token": read_secret("iceberg.token", settings.token_env, settings.token_file),
+        "credential": read_secret("iceberg.credential", settings.credential_env, settings.credential_file),
+    }
+    if s3 := settings.s3:
+        properties |= {
+            "s3.endpoint": s3.endpoint,
+            "s3.region": s3.region,
+            "s3.access-key-id": read_secret("iceberg.s3.access_key", s3.access_key_env, s3.access_key_file),
+            "s3.secret-access-key": read_secret("iceberg.s3.secret_key", s3.secret_key_env, s3.secret_key_file),
+        }
+    return RestCatalog("wanledger", **{key: value for key, value in properties.items() if value} | settings.properties)

@@ -1,0 +1,57 @@
+"""The ClickHouse database: its version, its migrations, and queries on it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from .. import sql
+from ..core.config import Config
+from ..core.errors import WanledgerError
+from .embedded import DATABASE, Embedded
+from .engine import Engine, Request, server
+
+
+class Database:
+    """Nothing is opened before the first request."""
+
+    def __init__(self, config: Config, data: Path) -> None:
+        self.engine: Engine = server(config.clickhouse) if config.clickhouse else Embedded(data)
+        self._name = config.clickhouse.database if config.clickhouse else DATABASE
+
+    def close(self) -> None:
+        self.engine.close()
+
+    def query(self, text: str, answer_format: str, **parameters: Any) -> bytes:
+        """Runs a person's query, which can change nothing."""
+        return self.engine.run(Request(sql=text, format=answer_format, parameters=parameters, read_only=True))
+
+    def do(self, name: str, *, in_database: bool = True, **parameters: Any) -> None:
+        self.engine.run(Request(sql=sql.statement(f"store/{name}"), parameters=parameters, in_database=in_database))
+
+    def fetch(self, name: str, answer_format: str, *, in_database: bool = True, **parameters: Any) -> bytes:
+        text = sql.statement(f"store/{name}")
+        return self.engine.run(Request(sql=text, format=answer_format, parameters=parameters, in_database=in_database))
+
+    def rows(self, name: str, **parameters: Any) -> list[list[Any]]:
+        return [json.loads(line) for line in self.fetch(name, "JSONCompactEachRow", **parameters).splitlines()]
+
+    def version(self) -> int:
+        """The last migration that was applied, or 0. A database from a later release is refused."""
+        if not self.rows("has_migrations", in_database=False, database=self._name)[0][0]:
+            return 0
+        found: int = self.rows("version", in_database=False, database=self._name)[0][0]
+        if found > (known := max(sql.migrations())):
+            raise WanledgerError(f"ClickHouse has format {found}, and this release {known}: upgrade wanledger")
+        return found
+
+    def migrate(self, *, again: bool = False) -> None:
+        """Applies the migrations that are due; or all of them `again`, which brings back a dropped table."""
+        applied = self.version()
+        if not applied:
+            self.do("create_database", in_database=False, database=self._name)
+            self.do("create_migrations")
+        for number, statements in sql.migrations().items():
+            for text in statements if again or number > applied else ():
+                self.engine.run(Request(sql=text))
+            if number > applied:
+                self.do("add_version", version=number)

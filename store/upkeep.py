@@ -1,0 +1,116 @@
+"""Keeps an Iceberg table small and quick. All of it is safe beside live writers."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+from pyarrow.fs import FileSelector, FileType
+from pyiceberg.io.pyarrow import PyArrowFileIO
+
+from .catalog import iceberg_errors
+from .datafiles import DAY_LENGTH, SMALL_FILE_BYTES, File, list_files, write_file
+from .view import HORIZON_KEY, SWEEPS_KEY, View
+
+_TARGET_BYTES = 64 * 2**20
+_MOST_SMALL_FILES = 24
+_UNUSED_LIST = "unused.json"
+
+
+def tidy(view: View, times: np.ndarray) -> None:
+    """Merges the tiny files on the days of these times once there are many, so that reads stay quick."""
+    for day in np.unique(times // DAY_LENGTH).tolist():
+        for group in _groups(view.files(day * DAY_LENGTH, (day + 1) * DAY_LENGTH), SMALL_FILE_BYTES):
+            if len(group) >= _MOST_SMALL_FILES:
+                view = _merge(view, group)
+
+
+def compact(view: View) -> int:
+    """Merges each day's small files. Gives the number of files fewer."""
+    fewer = 0
+    for group in _groups(view.files(), _TARGET_BYTES // 4):
+        if len(group) > 1:
+            view = _merge(view, group)
+            fewer += len(group) - 1
+    return fewer
+
+
+def raise_horizon(view: View, horizon: int) -> None:
+    if horizon > view.horizon:
+        view.commit((), (), {HORIZON_KEY: horizon})
+
+
+def drop_before(view: View, time: int) -> int:
+    """Takes the files that lie wholly before this time out of the table. Gives the number of their rows."""
+    if old := [file for file in view.files(0, time) if file.reach < time]:
+        view.commit((), old, {})
+    return sum(file.entry.record_count for file in old)
+
+
+def sweep(view: View, now: float, min_age: float) -> int:
+    """Deletes the files that no snapshot has used for `min_age` seconds. Gives their number.
+
+    The wait is for other engines' queries. A list beside the table keeps when each file was first found unused.
+    """
+    io = view.table.io
+    assert isinstance(io, PyArrowFileIO)
+    scheme, netloc, root = io.parse_location(view.table.location(), io.properties)
+    system = io.fs_by_scheme(scheme, netloc)
+    with iceberg_errors():
+        listed = [
+            info
+            for folder in ("data", "metadata")
+            for info in system.get_file_info(FileSelector(f"{root}/{folder}", allow_not_found=True, recursive=True))
+        ]
+        # The fence comes after the listing: a listed file is now either committed, or never will be.
+        view = view.commit((), (), {SWEEPS_KEY: int(view.properties.get(SWEEPS_KEY, 0)) + 1}, expire=True)
+        used = {location.rpartition("/")[2] for location in _used(view)}
+        unused = {i.base_name: i.path for i in listed if i.type == FileType.File and i.base_name not in used}
+
+        earlier = {}
+        with (
+            contextlib.suppress(FileNotFoundError, ValueError),
+            system.open_input_stream(f"{root}/{_UNUSED_LIST}") as f,
+        ):
+            earlier = json.loads(f.read())
+        since = {name: earlier.get(name, now) for name in unused}
+        due = [name for name in unused if now - since[name] >= min_age]
+        for name in due:
+            with contextlib.suppress(FileNotFoundError):
+                system.delete_file(unused[name])
+            del since[name]
+        with system.open_output_stream(f"{root}/{_UNUSED_LIST}") as stream:
+            stream.write(json.dumps(since).encode())
+    return len(due)
+
+
+def _used(view: View) -> Iterator[str]:
+    table = view.table
+    yield table.metadata_location
+    yield from (entry.metadata_file for entry in table.metadata.metadata_log)
+    yield from (file.statistics_path for file in (*table.metadata.statistics, *table.metadata.partition_statistics))
+    yield from (snapshot.manifest_list for snapshot in table.snapshots())
+    manifests = {m.manifest_path: m for snapshot in table.snapshots() for m in snapshot.manifests(table.io)}
+    for location, manifest in manifests.items():
+        yield location
+        yield from (file.entry.file_path for file in list_files(table, view.spec, manifest))
+
+
+def _groups(files: list[File], small: int) -> Iterator[list[File]]:
+    """Small files of one day, in the order of time, that together make about one file of the target size."""
+    files = sorted((file for file in files if file.entry.file_size_in_bytes < small), key=lambda file: file.first)
+    for _, of_day in groupby(files, lambda file: file.first // DAY_LENGTH):
+        group, size = [], 0
+        for file in of_day:
+            group.append(file)
+            if (size := size + file.entry.file_size_in_bytes) >= _TARGET_BYTES:
+                yield group
+                group, size = [], 0
+        yield group
+
+
+def _merge(view: View, files: list[File]) -> View:
+    with iceberg_errors():
+        merged = write_file(view.table, view.spec, files[0].first // DAY_LENGTH, view.pieces(files))
+    return view.commit([merged], files, {})

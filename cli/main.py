@@ -7,6 +7,7 @@ import typer
 
 from ..core.errors import UsageError, WanledgerError
 from ..core.secrets import redact
+from . import books, config, ingest, query, up
 
 _EXTRAS = {
     "aiokafka": "kafka",
@@ -25,11 +26,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-@app.callback()
-def _root() -> None:
-    pass
+for command in (up.up, ingest.ingest, query.query, books.verify, books.maintain, books.rebook, books.rebuild):
+    app.command()(command)
+app.add_typer(config.app, name="config")
 
 
 def _run() -> None:

@@ -1,0 +1,85 @@
+"""`wanledger ingest`."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..core.config import Config
+from ..core.errors import UnavailableError
+from ..core.text import printable
+from .options import DEFAULT_DATA, ConfigOption, DataOption, find_config
+from .progress import show_progress
+
+if TYPE_CHECKING:
+    from ..streams.route import Routed
+
+_SHOWN_REJECTS = 10
+
+
+def ingest(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="JSON Lines, also .gz or .zst; - is stdin.")],
+    config_file: ConfigOption = None,
+    data: DataOption = DEFAULT_DATA,
+) -> None:
+    """Book files of records. Bad lines go to the rejects table, the rest is booked, and the status is 1."""
+    from ..streams.ingest import check_files, routed_files
+
+    config = find_config(config_file, data)
+    check_files(files)
+    counts: Counter[str] = Counter()
+    try:
+        with _destination(config, data) as send:
+            for routed, more in routed_files(files, config, show_progress):
+                if "rejects" in routed:
+                    for row in routed["rejects"].slice(0, max(0, _SHOWN_REJECTS - counts["rejects"])).to_pylist():
+                        print(printable(f"{row['origin']}: {row['reason']}"), file=sys.stderr)
+                counts.update({name: len(rows) for name, rows in routed.items()})
+                counts["rejects"] += send(routed, more)
+    except UnavailableError as error:
+        raise UnavailableError(
+            f"{error}\nRun the same command again when it is back: nothing is booked twice."
+        ) from None
+    read = ", ".join(_counted(counts[name], name) for name in ("reports", "transfers", "counters"))
+    print(f"{'sent to Kafka' if config.kafka else 'booked'}: {read}", file=sys.stderr)
+    if counts["rejects"]:
+        print(f"refused: {_counted(counts['rejects'], 'lines')}; see the table `rejects`", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
+
+
+@contextmanager
+def _destination(config: Config, data: Path) -> Iterator[Callable[["Routed", bool], int]]:
+    """What takes a batch, told whether more follows at once, and gives the number of records that it refused."""
+    if config.kafka:
+        from ..streams.handoff import Handoff
+
+        handoff = Handoff(config.kafka, config)
+        handoff.make_topics()
+
+        def hand_over(routed: "Routed", _more: bool) -> int:
+            handoff.send(routed)
+            return 0
+
+        yield hand_over
+        return
+
+    from ..streams.pipeline import Pipeline
+
+    with Pipeline(config, data, show_progress) as pipeline:
+        pipeline.prepare()
+
+        def book(routed: "Routed", more: bool) -> int:
+            refused = pipeline.keep(routed)
+            if not more:
+                pipeline.catch_up()
+            return refused
+
+        yield book

@@ -1,0 +1,65 @@
+"""`wanledger up`."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core import health
+from ..core.config import Config
+from ..streams.publishers import open_publisher, open_spool
+from .options import DEFAULT_DATA, ConfigOption, DataOption, ListenOption, find_config, long_running
+
+log = logging.getLogger(__name__)
+
+_PORT = 9470
+
+
+def up(
+    config_file: ConfigOption = None,
+    data: DataOption = DEFAULT_DATA,
+    listen: ListenOption = None,
+    poll: Annotated[bool, typer.Option(help="Poll the switches too. One of several workers is enough.")] = True,
+) -> None:
+    """Run the pipeline, the pollers and the maintenance until stopped."""
+    config = find_config(config_file, data)
+    health.starting("iceberg")
+    with long_running(listen, _PORT) as stop, closing(open_publisher(config, data)) as publisher:
+        parts = [lambda: _run_pipeline(config, data, stop)]
+        _run_together(parts, stop)
+    log.info("stopped")
+
+
+def _run_pipeline(config: Config, data: Path, stop: threading.Event) -> None:
+    from ..streams.maintain import maintain_on_schedule
+    from ..streams.waiting import open_when_ready
+
+    if not (pipeline := open_when_ready(config, data, stop)):
+        return
+    with pipeline:
+        log.info("started", extra={"transport": "kafka" if config.kafka else "spool", "data": data})
+        if config.kafka:
+            from ..streams.worker import Worker
+
+            worker = Worker(pipeline, config.kafka, stop)
+            _run_together([worker.run, lambda: maintain_on_schedule(pipeline, stop, lambda: worker.settles)], stop)
+        else:
+            from ..streams.embedded import EmbeddedRunner
+
+            runner = EmbeddedRunner(pipeline, open_spool(config, data))
+            _run_together([lambda: runner.run(stop), lambda: maintain_on_schedule(pipeline, stop, lambda: True)], stop)
+
+
+def _run_together(parts: list[Callable[[], None]], stop: threading.Event) -> None:
+    """Each in a thread. If one fails, all stop and its error is raised."""
+    with ThreadPoolExecutor(len(parts)) as threads:
+        running = [threads.submit(part) for part in parts]
+        wait(running, return_when=FIRST_EXCEPTION)
+        stop.set()
+    for part in running:
+        part.result()

@@ -1,0 +1,77 @@
+"""Java servers for the demo and the tests, fetched by Maven and run on loopback."""
+
+import hashlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..core.errors import UnavailableError
+
+_START_SECONDS = 120
+# A small heap and the quick compiler only: these servers share two cores with everything else.
+_JAVA_OPTIONS = ("-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xshare:auto")
+
+
+def classpath(pom: Path) -> str:
+    """The jars that a POM depends on. They are fetched once, into the user's cache folder."""
+    for program, package in (("java", "default-jre-headless"), ("mvn", "maven")):
+        if not shutil.which(program):
+            raise UnavailableError(f"{program} is not installed: run `apt-get install {package}`")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wanledger"
+    folder = cache / f"{pom.stem}-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
+    if not folder.exists():
+        print(f"fetching the jars of {pom.stem} with Maven into {folder}", file=sys.stderr)
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as work:
+            shutil.copy(pom, f"{work}/pom.xml")
+            command = ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
+            done = subprocess.run(command, cwd=work, capture_output=True, text=True, check=False)
+            if done.returncode:
+                raise UnavailableError(f"Maven could not fetch {pom.stem}:\n{(done.stdout + done.stderr)[-2000:]}")
+            if not folder.exists():
+                Path(work, "jars").rename(folder)
+    return f"{folder}/*"
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def java(jars: str, *arguments: str | Path) -> list[str]:
+    """The command line. The server is killed when its parent thread ends, even by `kill -9`."""
+    return ["setpriv", "--pdeathsig", "KILL", "java", *_JAVA_OPTIONS, "-cp", jars, *map(str, arguments)]
+
+
+def start_server(
+    command: Sequence[str], port: int, log: Path, environment: Mapping[str, str] | None = None
+) -> "subprocess.Popen[bytes]":
+    """Returns once the server accepts connections."""
+    with log.open("ab") as output:
+        server = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env={**os.environ, **(environment or {})},
+            start_new_session=True,
+        )
+    deadline = time.monotonic() + _START_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return server
+        time.sleep(0.1)
+    stop_server(server)
+    raise UnavailableError(f"a server did not start:\n{log.read_text(errors='replace')[-2000:]}")
+
+
+def stop_server(server: "subprocess.Popen[bytes]") -> None:
+    server.kill()
+    server.wait()

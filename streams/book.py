@@ -1,0 +1,48 @@
+"""The second step: books each window from its reports. It needs nothing else, so lanes are booked in parallel."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..reconcile.columns import Ints, add_up, ints
+from ..reconcile.owners import book_reports
+from ..store.schemas import ATTRIBUTION, REPORTS, TOTALS, Spec
+from ..store.view import Cursor
+from .step import Step
+from .writers import SETTLE_WRITER, by_lane
+
+_FLOWS_AT_ONCE = 500_000
+_COLUMNS = ["window_start", "host", "run", "cluster", "bytes", "digest", "addresses", "sensors", "flows", "nfs"]
+
+
+class Book(Step):
+    name = "book"
+    inputs = (REPORTS,)
+    outputs = (ATTRIBUTION, TOTALS)
+
+    def followed(self, spec: Spec) -> Cursor:
+        return {writer: batch for writer, batch in super().followed(spec).items() if writer in self.writers}
+
+    def signed(self, rows: pa.Table) -> pa.Table:
+        return by_lane(rows, self.window)
+
+    def recompute(self, windows: Ints) -> Iterator[Ints]:
+        for share in self._shares(windows):
+            times = share * self.window
+            rows, totals = book_reports(self.views[REPORTS.name].read_at(times, _COLUMNS), self.sites, self.config)
+            booked = self.views[ATTRIBUTION.name].read_at(times)
+            self.correct(ATTRIBUTION, rows, booked.filter(pc.not_equal(booked["writer"], SETTLE_WRITER)))
+            self.correct(TOTALS, totals, self.views[TOTALS.name].read_at(times))
+            yield share
+
+    def _shares(self, windows: Ints) -> Iterator[Ints]:
+        """The windows, in groups with a bounded number of flows. One window is never split."""
+        for offset in range(0, len(windows), 1440):
+            some = windows[offset : offset + 1440]
+            heads = self.views[REPORTS.name].read_at(some * self.window, ["window_start", "flow_count"])
+            heads = add_up(heads, ["window_start"], ["flow_count"])
+            flows = np.zeros(len(some), dtype=np.int64)
+            flows[np.searchsorted(some, ints(heads["window_start"]) // self.window)] = ints(heads["flow_count"])
+            yield from np.split(some, np.flatnonzero(np.diff((np.cumsum(flows) - flows) // _FLOWS_AT_ONCE)) + 1)

@@ -1,0 +1,79 @@
+"""Records that a job holds until it is time to store them.
+
+Waiting until a window's grace has passed makes one commit of it, with no corrections. Nothing is acknowledged while
+it is held, so a crash loses none of it.
+"""
+
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ..core import metrics
+from ..core.config import Config
+from ..core.windows import SECOND
+from ..reconcile.columns import Ints, ints
+from ..store.schemas import REJECTS, TRANSFERS
+from .route import Routed, size_of
+
+R = TypeVar("R")
+
+FULL_BYTES = 192 * 2**20
+# How long a late record waits for others like it.
+_LINGER_SECONDS = 1
+
+
+class Held(NamedTuple, Generic[R]):
+    routed: Routed
+    receipt: R
+    due: float
+    late: bool
+    since: float
+
+
+class Inbox(Generic[R]):
+    """`R` is what acknowledges the records: a spool segment, or a place on a topic."""
+
+    def __init__(self, job: str, config: Config, grace: float) -> None:
+        self._lag = metrics.LAG.labels(job)
+        self._window = config.window_seconds
+        self._grace = grace
+        self._size = 0
+        self.held: list[Held[R]] = []
+
+    @property
+    def full(self) -> bool:
+        return self._size >= FULL_BYTES
+
+    def last_closed(self, now: float) -> int:
+        """The last window whose grace has passed."""
+        return int((now - self._grace) // self._window) - 1
+
+    def add(self, routed: Routed, receipt: R, now: float) -> None:
+        open_from = (self.last_closed(now) + 1) * self._window
+        late = any(_latest_times(name, rows).min() < open_from * SECOND for name, rows in routed.items())
+        due = now + _LINGER_SECONDS if late else open_from + self._window + self._grace
+        arrivals = [ints(rows["received_at"]).min() / SECOND for name, rows in routed.items() if name != REJECTS.name]
+        self.held.append(Held(routed, receipt, due, late, min(arrivals, default=now)))
+        self._size += size_of(routed)
+
+    def due(self, now: float) -> list[Held[R]]:
+        """What should be stored now. It stays here until it is released."""
+        self._lag.set(max(0, now - min((held.since for held in self.held), default=now)))
+        # A due time far ahead means that the clock has stepped back.
+        ripe = [self.full or not now < held.due <= now + 2 * self._window for held in self.held]
+        if not any(ripe):
+            return []
+        return [held for held, is_ripe in zip(self.held, ripe, strict=True) if is_ripe or held.late]
+
+    def release(self, stored: list[Held[R]]) -> None:
+        gone = set(map(id, stored))
+        self.held = [held for held in self.held if id(held) not in gone]
+        self._size = sum(size_of(held.routed) for held in self.held)
+
+
+def _latest_times(name: str, rows: pa.Table) -> Ints:
+    """When each record was complete. A reject is never worth waiting for."""
+    if name == REJECTS.name:
+        return np.zeros(1, dtype=np.int64)
+    return np.maximum(ints(rows[0]), ints(rows["end"])) if name == TRANSFERS.name else ints(rows[0])

@@ -1,0 +1,172 @@
+"""The three jobs on Kafka, apart from how messages reach them: each takes messages in, and works in turns."""
+
+import asyncio
+import contextlib
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from ..core import metrics
+from ..core.errors import BadRecordError
+from ..store.schemas import TOTALS
+from ..store.view import Cursor
+from .handoff import Handoff, unpack
+from .inbox import Held, Inbox
+from .kafka import SENT_AT_HEADER
+from .offsets import Message, Offsets, Partition
+from .pipeline import Pipeline
+from .route import Line, merge, reject, route
+from .waiting import attempt
+
+_ROUTE_BYTES = 16 * 2**20
+_ROUTE_MESSAGES = 20_000
+
+Place = tuple[Partition, int]
+
+
+class Job(ABC):
+    name: str
+
+    def __init__(self) -> None:
+        self.offsets = Offsets(generation=-1)
+
+    def begin(self, generation: int) -> None:
+        """After a rebalance: what was held will come again, here or to another worker."""
+        self.offsets = Offsets(generation)
+
+    @property
+    @abstractmethod
+    def full(self) -> bool: ...
+
+    @abstractmethod
+    def take(self, message: Message) -> None: ...
+
+    @abstractmethod
+    async def turn(self, partitions: set[int]) -> bool:
+        """Does what is due. False if something is down."""
+
+    async def _attempt(self, work: Callable[[], object]) -> bool:
+        return await asyncio.to_thread(attempt, self.name, work)
+
+
+class RouteJob(Job):
+    name = "route"
+
+    def __init__(self, pipeline: Pipeline, handoff: Handoff) -> None:
+        super().__init__()
+        self._config = pipeline.config
+        self._handoff = handoff
+        self._messages: list[Message] = []
+        self._size = 0
+
+    def begin(self, generation: int) -> None:
+        super().begin(generation)
+        self._messages, self._size = [], 0
+
+    @property
+    def full(self) -> bool:
+        return self._size >= _ROUTE_BYTES or len(self._messages) >= _ROUTE_MESSAGES
+
+    def take(self, message: Message) -> None:
+        self._messages.append(message)
+        self._size += len(message.value)
+
+    async def turn(self, partitions: set[int]) -> bool:
+        offsets, messages, now = self.offsets, self._messages[:], time.time()
+        metrics.LAG.labels(self.name).set(now - min((message.appended_at or now for message in messages), default=now))
+        if not messages:
+            return True
+        lines = (_line(message) for message in messages if message.value.strip())
+        if not await self._attempt(lambda: self._handoff.send(route(lines, self._config))):
+            return False
+        if offsets is self.offsets:
+            offsets.release((message.partition, message.offset) for message in messages)
+            del self._messages[: len(messages)]
+            self._size = sum(len(message.value) for message in self._messages)
+        return True
+
+
+class _StoringJob(Job):
+    """Holds routed records until they are due, stores them, and then runs its steps."""
+
+    def __init__(self, pipeline: Pipeline, grace: float, wrote: Callable[[], None]) -> None:
+        super().__init__()
+        self._pipeline = pipeline
+        self._wrote = wrote
+        self._inbox: Inbox[Place] = Inbox(self.name, pipeline.config, grace)
+        # What the last finished run was for. Anything else calls for a run: a new window, new partitions, a failure.
+        self._ran_for: object = None
+
+    def begin(self, generation: int) -> None:
+        super().begin(generation)
+        self._inbox.release(self._inbox.held)
+
+    @property
+    def full(self) -> bool:
+        return self._inbox.full
+
+    def take(self, message: Message) -> None:
+        try:
+            routed = unpack(message.value, message.headers)
+        except BadRecordError as error:
+            routed = reject([(_line(message), str(error))])
+        self._inbox.add(routed, (message.partition, message.offset), time.time())
+
+    async def _run(self, due: list[Held[Place]], occasion: object, steps: Callable[[], None]) -> bool:
+        if not due and occasion == self._ran_for:
+            return True
+        offsets, self._ran_for = self.offsets, None
+        if due:
+            if not await self._attempt(lambda: self._pipeline.keep(merge(held.routed for held in due))):
+                return False
+            offsets.release(held.receipt for held in due)
+            self._inbox.release(due)
+        if well := await self._attempt(steps):
+            self._ran_for = occasion
+        self._wrote()
+        return well
+
+
+class BookJob(_StoringJob):
+    name = "book"
+
+    async def turn(self, partitions: set[int]) -> bool:
+        now = time.time()
+        due = self._inbox.due(now)
+        lanes = partitions | {held.receipt[0][1] for held in due}
+        return await self._run(due, (partitions, self._inbox.last_closed(now)), lambda: self._pipeline.book(lanes))
+
+
+class SettleJob(_StoringJob):
+    """Waits longer than book, so that a window's coverage is not written before its traffic is booked."""
+
+    name = "settle"
+    _LOOK_SECONDS = 1
+
+    def __init__(self, pipeline: Pipeline, grace: float, wrote: Callable[[], None]) -> None:
+        super().__init__(pipeline, 2 * grace, wrote)
+        self._totals: Cursor = {}
+        self._looked_at = 0.0
+
+    async def turn(self, partitions: set[int]) -> bool:
+        if not partitions:
+            self._ran_for = None
+            return await self._attempt(lambda: None)
+        now, before = time.time(), self._totals
+        if abs(now - self._looked_at) >= self._LOOK_SECONDS:
+            if not await self._attempt(self._look):
+                return False
+            self._looked_at = now
+        due = self._inbox.due(now) if self._totals == before else self._inbox.held[:]
+        through = self._inbox.last_closed(now)
+        return await self._run(due, (self._totals, through), lambda: self._pipeline.settle(through))
+
+    def _look(self) -> None:
+        self._totals = self._pipeline.lake.view(TOTALS).batches
+
+
+def _line(message: Message) -> Line:
+    offset = None
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        offset = round(float(message.headers[SENT_AT_HEADER]) - message.appended_at, 3)  # type: ignore[operator]
+    return Line(message.value, message.origin, message.appended_at or time.time(), offset)

@@ -1,0 +1,146 @@
+"""The steps and the stores, put together. Both runners and `ingest` drive this; only their transports differ."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Self, TypeVar
+
+from ..core.config import Config
+from ..core.sites import Sites
+from ..core.windows import SECOND
+from ..reconcile.columns import Ints
+from ..store.clickhouse import Database
+from ..store.lake import Lake
+from ..store.mirror import follow, refill
+from ..store.schemas import MIRRORED, RECORDS, REJECTS
+from ..store.view import OvertakenError
+from .book import Book
+from .cover import Cover
+from .intake import keep
+from .progress import Progress, quietly
+from .route import Routed, merge
+from .settle import Settle
+from .step import NO_WINDOWS, Look, Step
+from .writers import BOOK_WRITERS, LANES
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_TRIES = 100
+
+
+def until_first(work: Callable[[], T]) -> T:
+    """Does the work, again and again while some other process commits before it."""
+    for attempt in range(_TRIES):
+        try:
+            return work()
+        except OvertakenError as error:
+            log.debug("overtaken", extra={"reason": error})
+            time.sleep(random.uniform(0, min(0.05 * attempt, 1)))
+    return work()
+
+
+class Pipeline:
+    """Every method may be repeated, cut short, or run beside the same in another process."""
+
+    def __init__(self, config: Config, data: Path, progress: Progress = quietly) -> None:
+        self.config = config
+        self.data = data
+        self.progress = progress
+        self.sites = Sites(config)
+        self.lake = Lake(config, data)
+        self.database = Database(config, data)
+        self._migrated = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    def prepare(self) -> None:
+        """Makes the tables that are missing. Both stores' formats are checked before either is changed."""
+        self._migrate()
+        self.lake.create_missing()
+
+    def keep(self, routed: Routed) -> int:
+        """Stores records. Gives the number that it refused as past their retention."""
+        window, refused = self.config.window_seconds * SECOND, 0
+        for spec in RECORDS:
+            if spec.name in routed:
+                rows = routed[spec.name]
+                rejects = until_first(lambda: keep(self.lake.view(spec), rows, window))  # noqa: B023
+                refused += len(rejects.get(REJECTS.name, ()))
+                routed = merge([routed, rejects])
+        return refused
+
+    def steps(self, look: Look) -> Iterable[Callable[[], Step]]:
+        """What starts a run of each step, in their order."""
+        return (
+            lambda: Book(look, self.config, self.sites, BOOK_WRITERS),
+            lambda: Settle(look, self.config, self.sites),
+            lambda: Cover(look, self.config, self.sites),
+        )
+
+    def book(self, lanes: Iterable[int] = range(LANES)) -> None:
+        writers = [BOOK_WRITERS[lane] for lane in lanes]
+        until_first(lambda: self._run(Book(self.lake.view, self.config, self.sites, writers)))
+
+    def settle(self, through: int | None = None) -> None:
+        """Every window up to `through` gets its coverage rows, whether anything arrived or not."""
+
+        def cover() -> int:
+            step = Cover(self.lake.view, self.config, self.sites)
+            return self._run(step, NO_WINDOWS if through is None else step.tick(through))
+
+        until_first(lambda: self._run(Settle(self.lake.view, self.config, self.sites)))
+        until_first(cover)
+
+    def rebook(self, start: int, stop: int) -> int:
+        """Works out every window in a range of time again. Gives their number."""
+
+        def again(begin: Callable[[], Step]) -> int:
+            return until_first(lambda: self._run(step := begin(), step.windows_between(start, stop)))
+
+        return max(map(again, self.steps(self.lake.view)))
+
+    def load(self) -> None:
+        """Brings ClickHouse up to Iceberg."""
+        try:
+            self._migrate()
+            for spec in MIRRORED:
+                follow(self.database, spec, self.lake.view)
+        except Exception:
+            # It may come back empty, or from a backup.
+            self._migrated = False
+            raise
+
+    def rebuild(self) -> dict[str, int]:
+        """Fills ClickHouse afresh from Iceberg. Gives the number of rows read for each table."""
+        self.database.migrate(again=True)
+        self.lake.create_missing()
+        sizes = {}
+        for spec in MIRRORED:
+            view = self.lake.view(spec)
+            sizes[spec.mirror] = sum(file.entry.record_count for file in view.files(view.horizon))
+            with self.progress(f"{spec.mirror}: rows", sizes[spec.mirror]) as advance:
+                refill(self.database, view, advance)
+        self.load()
+        return sizes
+
+    def catch_up(self) -> None:
+        self.book()
+        self.settle()
+        self.load()
+
+    def _run(self, step: Step, forced: Ints = NO_WINDOWS) -> int:
+        if windows := step.run(forced, self.progress):
+            log.info("booked", extra={"step": step.name, "windows": windows})
+        return windows
+
+    def _migrate(self) -> None:
+        if not self._migrated:
+            self.database.migrate()
+            self._migrated = True

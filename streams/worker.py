@@ -1,0 +1,227 @@
+"""One Faust worker with the three jobs. Start as many as the load needs: Kafka deals the partitions among them."""
+
+import asyncio
+import contextlib
+import logging
+import ssl
+import threading
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import faust
+from faust.types import TP
+
+from ..core import health
+from ..core.backends import Kafka
+from ..core.errors import UnavailableError, UsageError, WanledgerError
+from .handoff import Handoff, book_topic, input_topics, settle_topic
+from .jobs import BookJob, Job, RouteJob, SettleJob
+from .kafka import sasl_password
+from .offsets import GapReader, Message, Partition
+from .pipeline import Pipeline
+from .waiting import RETRY_SECONDS, attempt
+
+log = logging.getLogger(__name__)
+
+_TURN_SECONDS = 0.2
+_PROBE_SECONDS = 5
+_STOPPING_SECONDS = 10
+_LOG_APPEND_TIME = 1
+
+
+class Worker:
+    def __init__(self, pipeline: Pipeline, kafka: Kafka, stop: threading.Event) -> None:
+        self._pipeline = pipeline
+        self._kafka = kafka
+        self._stop = stop
+        self._group = f"{kafka.prefix}.workers"
+        self._unloaded = threading.Event()
+        self._app: Any = None
+        self._assigned: set[Partition] = set()
+        self._fatal: BaseException | None = None
+        grace = pipeline.config.grace_seconds
+        self._topics: dict[Job, Sequence[str]] = {
+            RouteJob(pipeline, Handoff(kafka, pipeline.config)): input_topics(kafka, pipeline.config),
+            BookJob(pipeline, grace, self._unloaded.set): [book_topic(kafka)],
+            SettleJob(pipeline, grace, self._unloaded.set): [settle_topic(kafka)],
+        }
+        # Faust's errors come to the health endpoint in our own words, without its banners and tracebacks.
+        if not log.isEnabledFor(logging.DEBUG):
+            for name in ("aiokafka", "asyncio", "faust", "mode"):
+                logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+
+    @property
+    def settles(self) -> bool:
+        """Whether this is the one worker that has the settle job."""
+        return bool(self._partitions([settle_topic(self._kafka)]))
+
+    def run(self) -> None:
+        health.starting("kafka")
+        asyncio.run(self._run())
+        if self._fatal:
+            raise self._fatal
+        # So that a clean stop leaves nothing stored but unbooked.
+        attempt("settle", self._pipeline.settle)
+        attempt("clickhouse", self._pipeline.load)
+
+    async def _run(self) -> None:
+        tasks = [self._consume(), self._load(), *map(self._work, self._topics)]
+        await asyncio.gather(*map(self._or_stop, tasks))
+
+    async def _or_stop(self, work: Any) -> None:
+        """An error that waiting cannot cure ends the worker, with nothing acknowledged that is not stored."""
+        try:
+            await work
+        except Exception as error:
+            self._fatal = self._fatal or error
+            self._stop.set()
+
+    async def _pause(self, seconds: float) -> bool:
+        """False once the worker is to stop."""
+        deadline = time.monotonic() + seconds
+        while not self._stop.is_set() and (left := deadline - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, _TURN_SECONDS))
+        return not self._stop.is_set()
+
+    async def _load(self) -> None:
+        while await self._pause(_TURN_SECONDS):
+            if self._unloaded.is_set():
+                self._unloaded.clear()
+                if not await asyncio.to_thread(attempt, "clickhouse", self._pipeline.load):
+                    self._unloaded.set()
+                    await self._pause(RETRY_SECONDS)
+
+    async def _work(self, job: Job) -> None:
+        well = True
+        while await self._pause(0 if well and job.full else _TURN_SECONDS if well else RETRY_SECONDS):
+            well = await job.turn(self._partitions(self._topics[job]))
+            await self._commit(job)
+
+    async def _commit(self, job: Job) -> None:
+        offsets, app = job.offsets, self._app
+        if app and not app.rebalancing and offsets.generation == app.consumer_generation_id:
+            ready = offsets.to_commit()
+            # Faust has no public way to commit offsets that it has not tracked itself.
+            commit = app.consumer._commit({TP(*partition): n for partition, n in ready.items()}) if ready else None
+            with contextlib.suppress(TimeoutError):
+                if commit and await asyncio.wait_for(commit, _PROBE_SECONDS):
+                    offsets.committed(ready)
+
+    def _partitions(self, topics: Sequence[str]) -> set[int]:
+        return {number for topic, number in self._assigned if topic in topics}
+
+    async def _consume(self) -> None:
+        """Keeps a Faust app running. One that has crashed is replaced, and resumes at the committed offsets."""
+        probe = Handoff(self._kafka, self._pipeline.config)
+        while not self._stop.is_set():
+            try:
+                await asyncio.to_thread(probe.make_topics)
+                await self._consume_until_crash(probe)
+            except UnavailableError as error:
+                health.failed("kafka", error)
+            await self._pause(RETRY_SECONDS)
+
+    async def _consume_until_crash(self, probe: Handoff) -> None:
+        reader = GapReader(self._kafka, self._group)
+        app = self._new_app(reader)
+        starting = asyncio.ensure_future(app.start())
+        try:
+            probed_at = time.monotonic()
+            while await self._pause(_TURN_SECONDS):
+                if crash := app._crash_reason or (starting.done() and starting.exception()):
+                    raise UnavailableError(f"Kafka: {crash!r}")
+                if time.monotonic() > probed_at + _PROBE_SECONDS:
+                    await asyncio.to_thread(probe.make_topics)
+                    probed_at = time.monotonic()
+                if self._app:
+                    health.succeeded("kafka")
+        finally:
+            if self._stop.is_set():
+                for job in self._topics:
+                    await self._commit(job)
+            self._app, self._assigned = None, set()
+            starting.cancel()
+            await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_STOPPING_SECONDS)
+            await asyncio.to_thread(reader.close)
+
+    def _new_app(self, reader: GapReader) -> Any:
+        timeout = float(self._kafka.session_timeout)
+        app: Any = faust.App(
+            self._group,
+            broker=[f"kafka://{broker}" for broker in self._kafka.brokers],
+            broker_credentials=_credentials(self._kafka),
+            broker_session_timeout=timeout,
+            broker_heartbeat_interval=min(timeout / 6, 1),
+            broker_rebalance_timeout=2 * timeout,
+            broker_request_timeout=2 * timeout + 10,
+            # A job may wait for a store for as long as it is down.
+            broker_max_poll_interval=7 * 86400,
+            consumer_auto_offset_reset="earliest",
+            consumer_max_fetch_size=2**20,
+            stream_buffer_maxsize=64,
+            stream_wait_empty=False,
+            stream_recovery_delay=0,
+            # With no standbys Faust deals the partitions round robin.
+            table_standby_replicas=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            store="memory://",
+            datadir=self._pipeline.data / "faust",
+            web_enabled=False,
+            loop=asyncio.get_running_loop(),
+        )
+        for job, topics in self._topics.items():
+            job.begin(generation=-1)
+            topic = app.topic(*topics, key_serializer="raw", value_serializer="raw", acks=False, allow_empty=True)
+            app.agent(topic, name=job.name)(partial(self._agent, job, reader))
+
+        @app.on_partitions_assigned.connect  # type: ignore[untyped-decorator]
+        async def assigned(_: object, partitions: set[TP], **__: object) -> None:
+            self._app, self._assigned = app, {(tp.topic, tp.partition) for tp in partitions}
+            log.info("assigned", extra={job.name: sorted(self._partitions(t)) for job, t in self._topics.items()})
+
+        return app
+
+    async def _agent(self, job: Job, reader: GapReader, stream: Any) -> None:
+        try:
+            async for event in stream.events():
+                await self._receive(job, reader, event.message)
+        except UnavailableError as error:
+            await stream.app.crash(error)
+        except WanledgerError as error:
+            self._fatal = error
+            self._stop.set()
+
+    async def _receive(self, job: Job, reader: GapReader, raw: Any) -> None:
+        while job.full and raw.generation_id == job.offsets.generation:
+            await asyncio.sleep(0.02)
+        if raw.generation_id != job.offsets.generation:
+            job.begin(raw.generation_id)
+        appended_at = raw.timestamp if raw.timestamp_type == _LOG_APPEND_TIME else None
+        message = Message(
+            (raw.topic, raw.partition), raw.offset, raw.value or b"", dict(raw.headers or ()), appended_at
+        )
+        expected = job.offsets.expected.get(message.partition)
+        missed = [] if expected == message.offset else await asyncio.to_thread(reader.before, message, expected)
+        for each in (*missed, message):
+            job.offsets.hold(each.partition, each.offset)
+            job.take(each)
+
+
+def _credentials(kafka: Kafka) -> Any:
+    context = None
+    if tls := kafka.tls:
+        try:
+            context = ssl.create_default_context(cafile=tls.ca_file or None)
+            if tls.cert_file:
+                context.load_cert_chain(tls.cert_file, tls.key_file or None)
+        except OSError as error:
+            raise UsageError(f"kafka.tls: {error}") from None
+    if sasl := kafka.sasl:
+        password = sasl_password(kafka)
+        return faust.SASLCredentials(
+            username=sasl.user, password=password, mechanism=sasl.mechanism, ssl_context=context
+        )
+    return context

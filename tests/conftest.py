@@ -1,0 +1,63 @@
+import os
+import subprocess
+import uuid
+
+import pytest
+from hypothesis import settings
+
+from tests.support.books import CASES_CONFIG, Books
+from tests.support.needs import needed
+from wanledger.lab.broker import Broker
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def docker_runs():
+    try:
+        return subprocess.run(["docker", "info"], capture_output=True, timeout=20, check=False).returncode == 0
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+
+
+@pytest.fixture(scope="session")
+def broker_address(tmp_path_factory):
+    """The broker that WANLEDGER_TEST_KAFKA names, else a container where Docker runs, else a local node."""
+    if address := os.environ.get("WANLEDGER_TEST_KAFKA"):
+        yield address
+    elif docker_runs():
+        from testcontainers.kafka import KafkaContainer
+
+        with KafkaContainer("confluentinc/cp-kafka:7.9.0").with_kraft() as container:
+            yield container.get_bootstrap_server()
+    else:
+        with needed():
+            broker = Broker(tmp_path_factory.mktemp("kafka"))
+        with broker:
+            yield broker.address
+
+
+@pytest.fixture
+def kafka_table(broker_address):
+    """A `[kafka]` table with topics of its own."""
+    prefix = f"test-{uuid.uuid4().hex[:8]}"
+    return f'\n[kafka]\nbrokers = ["{broker_address}"]\nprefix = "{prefix}"\npartitions = 2\nsession_timeout = "4s"\n'
+
+
+@pytest.fixture
+def new_books(tmp_path):
+    """Makes data folders, and ends the commands that were started on them."""
+    made = []
+
+    def make(config=CASES_CONFIG, name=None):
+        made.append(Books(tmp_path / (name or f"books{len(made)}"), config))
+        return made[-1]
+
+    yield make
+    for books in made:
+        books.end_processes()
+
+
+@pytest.fixture
+def books(new_books):
+    return new_books()

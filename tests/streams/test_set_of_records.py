@@ -1,0 +1,76 @@
+"""The books depend only on the set of records."""
+
+import random
+from itertools import pairwise
+
+import pytest
+
+from tests.support import worlds
+from tests.support.model import expected
+
+
+def split(records, chance, runs):
+    cuts = [0, *sorted(chance.sample(range(1, len(records)), runs - 1)), len(records)]
+    return [records[a:b] for a, b in pairwise(cuts)]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_order_repeats_and_split_give_the_models_books(new_books, seed):
+    chance, records = random.Random(seed), worlds.world(seed)
+    arrivals = records + chance.choices(records, k=len(records) // 3)
+    chance.shuffle(arrivals)
+    books = new_books(worlds.CONFIG).book(*split(arrivals, chance, 1 + seed % 5))
+    assert books.verified().in_both() == expected(records, books.config)
+
+
+@pytest.mark.parametrize("seed", range(100, 104))
+def test_single_late_records_are_carried_forward_to_the_models_books(new_books, seed):
+    chance, records = random.Random(seed), worlds.world(seed)
+    late = [
+        r
+        for kind in ("report", "transfer", "counter")
+        for r in chance.sample([r for r in records if r["kind"] == kind], 3)
+    ]
+    books = new_books(worlds.CONFIG).book([r for r in records if r not in late], *([record] for record in late))
+    assert books.verified().in_both() == expected(records, books.config)
+
+
+def test_which_windows_have_coverage_rows_does_not_depend_on_the_order(new_books):
+    records = worlds.world(7)
+    forwards = new_books(worlds.CONFIG).book(*split(records, random.Random(1), 4))
+    backwards = new_books(worlds.CONFIG).book(*split(records[::-1], random.Random(2), 4))
+    query = "SELECT * EXCEPT (revision, booked_at) FROM coverage ORDER BY ALL"
+    assert forwards.query(query) == backwards.query(query) != []
+
+
+def test_records_a_week_late_correct_their_own_windows(new_books):
+    early, later = worlds.world(20), worlds.world(21, start=worlds.START + 7 * 86400)
+    for record in later:
+        if "id" in record:
+            record["id"] += "-later"
+    books = new_books(worlds.CONFIG).book(early[::2], later, early[1::2])
+    assert books.verified().in_both() == expected(early + later, books.config)
+
+
+def test_a_replay_stores_and_books_nothing(new_books):
+    records = worlds.world(3)
+    books = new_books(worlds.CONFIG).book(records)
+    tables = ("reports", "transfers", "counters", "attribution", "coverage")
+    before = [books.table(name).metadata_location for name in tables]
+    assert [books.book(records[::-1]).table(name).metadata_location for name in tables] == before
+
+
+def test_a_tie_is_broken_the_same_way_in_either_order(new_books):
+    line = {
+        "kind": "transfer",
+        "service": "cashy",
+        "id": "x",
+        "start": worlds.START,
+        "from": "ny",
+        "to": "chi",
+        "bytes": 5,
+    }
+    rivals = [[line | {"user": "eric"}], [line | {"user": "mei"}]]
+    found = new_books().book(*rivals).in_both()
+    assert sum(found["attribution"].values()) == 5
+    assert new_books().book(*rivals[::-1]).in_both() == found

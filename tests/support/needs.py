@@ -1,0 +1,28 @@
+import os
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from wanledger.core.errors import UnavailableError
+
+
+def missing(what):
+    """In CI a missing service is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+@contextmanager
+def needed():
+    try:
+        yield
+    except UnavailableError as error:
+        missing(str(error))
+
+
+def eventually(look, expected=True, seconds=120):
+    """Waits until `look()` gives the expected value. The limit only ends a test that has already failed."""
+    deadline = time.monotonic() + seconds
+    while (found := look()) != expected and time.monotonic() < deadline:
+        time.sleep(0.2)
+    assert found == expected

@@ -13,7 +13,7 @@ import typer
 from ..core.errors import UsageError
 from ..core.text import printable
 
-_NUMERIC = re.compile(r"(LowCardinality\(|Nullable\()*(U?Int|Float|Decimal)")
+_WRAPPERS = re.compile(r"^(LowCardinality\(|Nullable\()*")
 # A spreadsheet runs a cell that starts with one of these.
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
@@ -36,17 +36,17 @@ def render(answer: bytes, output: Format) -> bytes:
         return answer
     try:
         names, types, *rows = (json.loads(line) for line in answer.splitlines())
-        numeric = [bool(_NUMERIC.match(kind)) for kind in types]
+        types = [_WRAPPERS.sub("", kind) for kind in types]
     except (ValueError, TypeError):
         raise UsageError("give one query at a time, and choose its format with --format") from None
-    return (_csv if output is Format.CSV else _table)(names, numeric, rows).encode()
+    return (_csv if output is Format.CSV else _table)(names, types, rows).encode()
 
 
 def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _csv(names: list[str], _numeric: list[bool], rows: list[list[Any]]) -> str:
+def _csv(names: list[str], _types: list[str], rows: list[list[Any]]) -> str:
     def cell(value: Any) -> str:
         if isinstance(value, str) and value.startswith(_FORMULA):
             return f"'{value}"
@@ -57,14 +57,21 @@ def _csv(names: list[str], _numeric: list[bool], rows: list[list[Any]]) -> str:
     return text.getvalue()
 
 
-def _table(names: list[str], numeric: list[bool], rows: list[list[Any]]) -> str:
-    lines = [[printable("NULL" if value is None else _text(value)) for value in row] for row in (names, *rows)]
+def _table(names: list[str], types: list[str], rows: list[list[Any]]) -> str:
+    def cell(value: Any, kind: str) -> str:
+        if value is not None and kind.startswith("DateTime"):
+            # As ClickHouse reads a time, so that it can be pasted into the next query.
+            return str(value).replace("T", " ").removesuffix("Z")
+        return printable("NULL" if value is None else _text(value))
+
+    numeric = [kind.startswith(("Int", "UInt", "Float", "Decimal")) for kind in types]
+    lines = [list(map(printable, names)), *(list(map(cell, row, types)) for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
 
-    def padded(cell: str, width: int, right: bool) -> str:
-        space = " " * (width - _width(cell))
-        return space + cell if right else cell + space
+    def padded(text: str, width: int, right: bool) -> str:
+        space = " " * (width - _width(text))
+        return space + text if right else text + space
 
     return "".join("  ".join(map(padded, line, widths, numeric)).rstrip() + "\n" for line in lines)
 

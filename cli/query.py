@@ -35,6 +35,7 @@ def query(
         try:
             answer = database.query(sql, output.asked_of_clickhouse)
         except RefusedError as error:
-            raise UsageError(str(error)) from None
+            hint = "\nWrite a time as '2026-03-02 10:25:00', in UTC." if "' to type DateTime" in str(error) else ""
+            raise UsageError(f"{error}{hint}") from None
     sys.stdout.buffer.write(render(answer, output))
     sys.stdout.flush()

@@ -15,6 +15,12 @@ from .text import printable
 _STANDARD = set(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 
 
+def _plain(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value if isinstance(value, int | float) else redact(str(value))
+
+
 class _Formatter(logging.Formatter):
     def __init__(self, as_json: bool) -> None:
         super().__init__()
@@ -23,11 +29,7 @@ class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         level, message = record.levelname.lower(), redact(record.getMessage())
-        fields = {
-            key: value if isinstance(value, int | float) else redact(str(value))
-            for key, value in vars(record).items()
-            if key not in _STANDARD
-        }
+        fields = {key: _plain(value) for key, value in vars(record).items() if key not in _STANDARD}
         if record.exc_info:
             fields["traceback"] = redact(self.formatException(record.exc_info))
         if self._as_json:

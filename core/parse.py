@@ -1,6 +1,5 @@
 """Reads one line of JSON as a record, or says why it is refused."""
 
-import re
 from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import Any
@@ -30,6 +29,7 @@ from .windows import END_OF_TIME, EPOCH, SECOND, microseconds
 
 # Sums are signed 64-bit integers in both stores.
 MAX_REPORT_TOTAL = 2**62
+_MAX_VALUES = 40 * MAX_ROWS
 
 _KINDS: dict[str, type[Record]] = {"report": Report, "transfer": Transfer, "counter": Counter}
 _TEXT_FIELDS = {"host", "run", "cluster", "user", "program", "workflow", "job", "account", "proto", "export"}
@@ -40,7 +40,6 @@ _READINGS = ("in_octets", "out_octets", "in_packets", "out_packets", "out_discar
 _decode = msgspec.json.Decoder(Record, strict=False).decode
 _AS_PARENTHESES = bytes.maketrans(b"[{]}", b"(())")
 _ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
 
 
 def parse_record(line: bytes, config: Config) -> Record:
@@ -56,9 +55,9 @@ def parse_record(line: bytes, config: Config) -> Record:
             record = _decode_loosely(line)
     except msgspec.ValidationError as error:
         raise BadRecordError(_explain(str(error))) from None
-    except UnicodeError:
-        raise BadRecordError("not valid UTF-8: save the file as UTF-8 or UTF-16") from None
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        if "utf-8" in str(error).lower():
+            raise BadRecordError("not valid UTF-8: save the file as UTF-8 or UTF-16") from None
         cause = str(error).removeprefix("JSON is malformed: ")
         raise BadRecordError(f"not one JSON object on one line: {cause}") from None
     _check_format(record.format)
@@ -72,20 +71,25 @@ def parse_record(line: bytes, config: Config) -> Record:
 
 
 def _check_shape(line: bytes) -> None:
-    """Refuses what would take much memory or stack to decode. Strings are cut out only if the first look fails."""
-    if _bad_shape(line) and (fault := _bad_shape(_STRING.sub(b"", line))):
-        raise BadRecordError(fault)
-
-
-def _bad_shape(line: bytes) -> str:
+    """Refuses what would take much memory or stack to decode."""
     brackets = line.translate(_AS_PARENTHESES, _ALL_BUT_BRACKETS)
-    if len(brackets) > 10 * MAX_ROWS:
-        return f"too many rows: the limit is {MAX_ROWS} flows and as many NFS rows"
+    if len(brackets) > 10 * MAX_ROWS or (len(line) > _MAX_VALUES and line.count(b",") > _MAX_VALUES):
+        raise BadRecordError(f"too many rows: the limit is {MAX_ROWS} flows and as many NFS rows")
+    if _is_too_deep(brackets) and _is_too_deep(_brackets_outside_strings(line)):
+        raise BadRecordError(f"nested deeper than the limit of {MAX_NESTING} levels")
+
+
+def _is_too_deep(brackets: bytes) -> bool:
     for _ in range(MAX_NESTING):
         if not (brackets := brackets.replace(b"()", b"")):
-            return ""
-    too_deep = b"()" in brackets or b"(" * MAX_NESTING in brackets
-    return f"nested deeper than the limit of {MAX_NESTING} levels" if too_deep else ""
+            return False
+    return b"()" in brackets or b"(" * MAX_NESTING in brackets
+
+
+def _brackets_outside_strings(line: bytes) -> bytes:
+    unescaped = line.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = unescaped.translate(_AS_PARENTHESES, _ALL_BUT_BRACKETS.replace(b'"', b""))
+    return b"".join(marks.replace(b'""', b"").split(b'"')[::2])
 
 
 def _decode_loosely(line: bytes) -> Record:

@@ -29,6 +29,7 @@ class Broker:
             "controller.quorum.voters": f"1@127.0.0.1:{controller}",
             "controller.listener.names": "CONTROLLER",
             "listeners": f"{listeners},CONTROLLER://127.0.0.1:{controller}",
+            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL",
             "advertised.listeners": listeners,
             "log.dirs": str(folder.resolve() / "log"),
             "offsets.topic.num.partitions": "1",
@@ -52,7 +53,9 @@ class Broker:
         users = [f"--add-scram={user}" for user in self._scram]
         command = java(self._jars, "kafka.tools.StorageTool", "format", "-g", "-t", cluster, "-c", self._file, *users)
         if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
-            raise UnavailableError(f"Kafka needs Java 17 or later, and said:\n{(done.stdout + done.stderr)[-2000:]}")
+            raise UnavailableError(
+                f"Kafka did not start (it needs Java 17 or later):\n{(done.stdout + done.stderr)[-2000:]}"
+            )
         self.start()
         return self
 

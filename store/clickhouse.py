@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from string import Template
 from typing import Any
 
 from .. import sql
@@ -26,10 +27,10 @@ class Database:
         return self.engine.run(Request(sql=text, format=answer_format, parameters=parameters, read_only=True))
 
     def do(self, name: str, *, in_database: bool = True, **parameters: Any) -> None:
-        self.engine.run(Request(sql=sql.statement(f"store/{name}"), parameters=parameters, in_database=in_database))
+        self.fetch(name, "", in_database=in_database, **parameters)
 
     def fetch(self, name: str, answer_format: str, *, in_database: bool = True, **parameters: Any) -> bytes:
-        text = sql.statement(f"store/{name}")
+        text = Template(sql.statement(f"store/{name}")).substitute(parameters)
         return self.engine.run(Request(sql=text, format=answer_format, parameters=parameters, in_database=in_database))
 
     def rows(self, name: str, **parameters: Any) -> list[list[Any]]:

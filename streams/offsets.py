@@ -70,7 +70,8 @@ class GapReader:
 
     def __init__(self, kafka: Kafka, group: str) -> None:
         settings = {"group.id": group, "enable.auto.commit": False, "enable.partition.eof": True, "log_level": 0}
-        self._consumer = Consumer(client_settings(kafka) | settings | {"auto.offset.reset": "earliest"})
+        as_faust_reads = {"auto.offset.reset": "earliest", "isolation.level": "read_uncommitted"}
+        self._consumer = Consumer(client_settings(kafka) | settings | as_faust_reads)
         self._lock = threading.Lock()
 
     def close(self) -> None:

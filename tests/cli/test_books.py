@@ -1,0 +1,169 @@
+"""`verify`, `rebuild`, `rebook` and `maintain`."""
+
+import shutil
+import time
+
+import pytest
+
+from tests.support import worlds
+from tests.support.books import CASES_CONFIG, as_lines, sums
+from tests.support.model import expected
+from tests.support.needs import eventually
+from tests.support.records import T0, flow, report, transfer
+from wanledger.streams.maintain import maintain
+from wanledger.streams.publishers import open_spool
+
+RECORDS = worlds.world(71, windows=24)
+DAY = 86400
+SYNC = "SETTINGS mutations_sync = 1"
+
+
+@pytest.fixture
+def books(new_books):
+    return new_books(worlds.CONFIG).book(RECORDS[::2], RECORDS[1::2])
+
+
+@pytest.mark.parametrize(
+    ("table", "damage"),
+    [
+        ("attribution", "INSERT INTO attribution SELECT * FROM attribution LIMIT 1"),
+        ("attribution", "INSERT INTO attribution (window_start, bytes, writer, batch) VALUES (60, 1, 'settle', 999)"),
+        ("attribution", f"ALTER TABLE attribution UPDATE detail = 'other' WHERE user = 'eric' {SYNC}"),
+        ("coverage_revisions", f"ALTER TABLE coverage_revisions UPDATE status = 'ok' WHERE status = 'gap' {SYNC}"),
+        ("service_check_changes", "TRUNCATE TABLE service_check_changes"),
+    ],
+)
+def test_verify_finds_damage_in_clickhouse_and_rebuild_mends_it(books, table, damage):
+    books.change_clickhouse(damage)
+    differing = [line for line in books.run("verify", status=1).stdout.splitlines() if line.startswith("DIFFERS")]
+    assert [line.split()[2] for line in differing] == [table]
+    assert "run `wanledger rebuild`" in differing[0]
+    books.run("rebuild")
+    assert books.verified().in_both() == expected(RECORDS, books.config)
+
+
+@pytest.mark.parametrize("loss", ["folder", "table"])
+def test_rebuild_refills_a_clickhouse_that_was_lost(books, loss):
+    shutil.rmtree(books.data / "clickhouse") if loss == "folder" else books.change_clickhouse("DROP TABLE attribution")
+    books.run("rebuild")
+    assert books.book(RECORDS).verified().in_both() == expected(RECORDS, books.config)
+
+
+def test_iceberg_restored_from_a_backup_is_not_followed_until_a_rebuild(new_books):
+    books = new_books(worlds.CONFIG).book(RECORDS[::2])
+    shutil.copytree(books.data / "iceberg", books.folder / "backup")
+    books.book(RECORDS[1::4], RECORDS[3::4])
+    shutil.rmtree(books.data / "iceberg")
+    shutil.copytree(books.folder / "backup", books.data / "iceberg")
+    assert "run `wanledger rebuild`" in books.run("ingest", books.file(RECORDS[1::2]), status=1).stderr
+    books.run("rebuild")
+    assert books.verified().in_both() == expected(RECORDS, books.config)
+
+
+@pytest.mark.parametrize("table", ["attribution", "reports", "counters", "transfers"])
+def test_verify_finds_rows_missing_from_iceberg(books, table):
+    stock = books.table(table)
+    with stock.transaction() as transaction, transaction.update_snapshot().overwrite() as snapshot:
+        snapshot.delete_data_file(max((task.file for task in stock.scan().plan_files()), key=lambda f: f.record_count))
+    assert "against the records: " in books.run("verify", status=1).stdout
+
+
+def test_rebook_applies_a_corrected_site_map_and_service_list(books):
+    corrected = worlds.CONFIG.replace(', "10.1.7.0/24"', "").replace('booking = "paced"', "").replace("7200", "22")
+    books.configure(corrected.replace("[links.bos-ny]", "[links.renamed]"))
+    assert "run `wanledger rebook`" in books.run("verify", status=1).stdout
+    before, edge = books.in_both()["attribution"], "2026-03-01T00:00:00Z"
+    books.run("rebook", "--since", "2026-02-28", "--until", edge)
+    partly, wanted = books.in_both()["attribution"], expected(RECORDS, books.config)
+    assert partly == {k: n for k, n in before.items() if k[0] >= edge} | {
+        k: n for k, n in wanted["attribution"].items() if k[0] < edge
+    }
+    assert before != partly != wanted["attribution"]
+    books.run("rebook", "--since", edge)
+    assert books.verified().in_both() == wanted
+
+
+@pytest.mark.parametrize(("since", "cause"), [("soon", "cannot read"), ("2026-03-02T10:00", "no time zone")])
+def test_a_time_that_cannot_be_read_is_refused(new_books, since, cause):
+    assert cause in new_books().run("rebook", "--since", since, status=2).stderr
+
+
+def test_verify_refuses_a_folder_with_no_books(new_books):
+    assert "there are no books in" in new_books().run("verify", status=2).stderr
+
+
+def test_maintain_merges_at_once_and_deletes_only_what_has_long_been_unused(books):
+    def files():
+        return len(list((books.data / "iceberg/wanledger/attribution/data").iterdir()))
+
+    before, now = files(), time.time()
+    with books.pipeline() as pipeline:
+        assert maintain(pipeline, now).files_deleted == 0
+        assert (files(), len(books.table("attribution").scan().plan_files())) == (before + 2, 2)
+        assert maintain(pipeline, now + 1799).files_deleted == 0
+        maintain(pipeline, now + 1801)
+    assert (files(), len(books.table("attribution").snapshots())) == (2, 1)
+    assert books.verified().in_both() == expected(RECORDS, books.config)
+
+
+def test_rollups_follow_attribution_through_corrections(new_books):
+    books, keys = new_books(worlds.CONFIG), ["src_site", "dst_site", "user", "workflow", "source"]
+    for part in (RECORDS[::2], RECORDS[1::2]):
+        books.book(part).run("maintain")
+    for table, column, cut in (
+        ("attribution_hourly", "hour", "toStartOfHour"),
+        ("attribution_daily", "day", "toStartOfDay"),
+    ):
+        wanted = sums(books.query(f"SELECT *, {cut}(window_start) AS {column} FROM attribution"), [column, *keys])
+        assert sums(books.query(f"SELECT * FROM {table}"), [column, *keys]) == wanted != {}
+        assert sums(books.iceberg(table), [column, *keys]) == wanted
+
+
+def test_up_maintains_on_a_schedule_beside_its_own_and_other_writers(new_books):
+    books = new_books(worlds.CONFIG + '[maintenance]\nevery = "1s"\nkeep_unused = "0s"\n')
+    up, spool = books.start("up").ready(), open_spool(books.config, books.data)
+    for n in range(3):
+        spool.add(as_lines(RECORDS[2 * n :: 6]))
+        books.run("ingest", books.file(RECORDS[2 * n + 1 :: 6]))
+    eventually(lambda: books.in_clickhouse() == expected(RECORDS, books.config))
+    eventually(lambda: sum(event["files_merged"] * event["files_deleted"] for event in up.events("maintained")) > 0)
+    up.stop()
+    assert books.verified().in_both() == expected(RECORDS, books.config)
+
+
+def test_retention_drops_old_detail_keeps_its_rollups_and_closes_those_books(new_books):
+    books = new_books(CASES_CONFIG + '[retention]\ndetail = "2d"\nhourly = "4d"\n')
+    midnight = -(T0 % DAY) - 2 * DAY
+    copied = [report(flow(port=7100, received_bytes=10), at=midnight + 60 * n) for n in range(-2, 3)]
+    straddling = [
+        transfer(35, at=midnight - 120, service="dupedog", user="mei"),
+        transfer(40, midnight - 60, midnight + 60),
+    ]
+    books.book([*(report(flow(sent_bytes=1000), at=-day * DAY) for day in range(7)), *copied, *straddling])
+    with books.pipeline() as pipeline:
+        assert maintain(pipeline, T0).rows_expired > 0
+
+    def totals():
+        tables = ("attribution", "attribution_hourly", "attribution_daily")
+        found = [books.query(f"SELECT sum(bytes) AS n FROM {table}")[0]["n"] for table in tables]
+        assert [sum(row["bytes"] for row in books.iceberg(table)) for table in tables] == found
+        return found
+
+    assert totals() == [3050, 5090, 7090]
+    assert min(row["window_start"] for row in books.iceberg("reports")) == "2026-02-28T00:00:00Z"
+    late = [
+        report(flow(sent_bytes=7), at=-5 * DAY, run="b"),
+        report(flow(port=7100, received_bytes=2), at=midnight, run="b"),
+    ]
+    books.run("ingest", books.file(late), status=1)
+    assert "where retention has closed the books" in books.query("SELECT reason FROM rejects")[0]["reason"]
+    assert "past their retention" in books.run("rebook").stdout
+    books.run("rebuild")
+    assert totals() == [3052, 5090, 7090]
+    assert books.verified().query("SELECT sum(bytes) AS n FROM attribution WHERE user = 'mei'") == [{"n": 15}]
+
+
+def test_nothing_is_deleted_without_a_retention(books):
+    with books.pipeline() as pipeline:
+        assert maintain(pipeline, time.time() + 9000 * DAY).rows_expired == 0
+    assert books.in_both() == expected(RECORDS, books.config)

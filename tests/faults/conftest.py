@@ -1,0 +1,41 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import ClickHouseFront, RestCatalog
+
+
+class Fault:
+    """What runs `wanledger` with faults, and the points at which they have struck."""
+
+    program = (sys.executable, str(Path(__file__).parent.parent / "support" / "faulty.py"))
+
+    def __init__(self, log):
+        log.touch()
+        self._log = log
+
+    def at(self, pattern="", signal="SIGKILL"):
+        environment = {"FAULT_LOG": str(self._log), "FAULT_AT": pattern, "FAULT_SIGNAL": signal}
+        return {"program": self.program, "environment": environment}
+
+    @property
+    def points(self):
+        return self._log.read_text().splitlines()
+
+
+@pytest.fixture
+def fault(tmp_path):
+    return Fault(tmp_path / "faults")
+
+
+@pytest.fixture
+def catalog(tmp_path):
+    with RestCatalog(tmp_path / "catalog") as server:
+        yield server
+
+
+@pytest.fixture
+def front(tmp_path):
+    with ClickHouseFront(tmp_path / "front") as server:
+        yield server

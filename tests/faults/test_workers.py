@@ -1,0 +1,88 @@
+import signal
+
+import pytest
+
+from tests.support import worlds
+from tests.support.model import expected
+from tests.support.needs import eventually
+
+ALL_LANES = list(range(12))
+
+
+def lanes(worker):
+    return [event["book"] for event in worker.events("assigned")][-1:]
+
+
+def have_half_each(first, second):
+    return sorted(lanes(first) + lanes(second)) == [ALL_LANES[::2], ALL_LANES[1::2]]
+
+
+def assert_whole(books, records, *workers):
+    wanted = expected(records, books.config)
+    eventually(lambda: books.in_clickhouse() == wanted)
+    for worker in workers:
+        worker.stop()
+    assert books.in_both() == wanted
+    books.run("verify", "--wait", "0")
+
+
+def test_workers_that_join_leave_and_die_under_load_book_each_byte_once(new_books, kafka_table):
+    books = new_books(worlds.CONFIG + kafka_table)
+    records, sent = worlds.world(31, windows=600), 0
+
+    def under_load(condition):
+        """Records keep arriving until the condition holds."""
+
+        def feed():
+            nonlocal sent
+            books.produce(records[sent : sent + 12])
+            sent += 12
+            return bool(condition())
+
+        eventually(feed)
+
+    first = books.start("up").ready()
+    under_load(lambda: first.events("booked")[3:])
+    second = books.start("up")
+    under_load(lambda: have_half_each(first, second) and second.events("booked")[3:])
+    first.process.terminate()
+    under_load(lambda: lanes(second) == [ALL_LANES])
+    assert first.process.wait(60) == 0
+    third = books.start("up")
+    under_load(lambda: have_half_each(second, third) and third.events("booked")[2:])
+    second.kill()
+    under_load(lambda: lanes(third) == [ALL_LANES])
+    books.produce(records[sent:])
+    assert_whole(books, records, third)
+
+
+@pytest.mark.parametrize("point", ["wrote attribution by book", "inserting attribution"])
+def test_a_frozen_worker_that_wakes_after_its_partitions_moved_adds_nothing(
+    new_books, kafka_table, catalog, front, fault, point
+):
+    books = new_books(worlds.CONFIG + kafka_table + catalog.table() + front.table())
+    records = worlds.world(32)
+    frozen = books.start("up", **fault.at(point, "SIGSTOP")).ready()
+    books.produce(records[::2])
+    eventually(lambda: fault.points, [point])
+
+    successor = books.start("up")
+    books.produce(records[1::2])
+    wanted = expected(records, books.config)
+    eventually(lambda: books.in_clickhouse() == wanted)
+    rows = books.query("SELECT count() AS n FROM attribution")
+
+    woken = len(frozen.events("assigned"))
+    frozen.process.send_signal(signal.SIGCONT)
+    eventually(lambda: bool(frozen.events("assigned")[woken:]) and have_half_each(frozen, successor))
+    assert_whole(books, records, frozen, successor)
+    assert books.query("SELECT count() AS n FROM attribution") == rows
+
+
+def test_ingest_beside_up_on_the_same_windows_books_each_byte_once(new_books):
+    books = new_books(worlds.CONFIG)
+    records = worlds.world(33)
+    up = books.start("up").ready()
+    runs = [books.start("ingest", books.file(records[n::3] + records[:40], f"{n}.jsonl")) for n in range(3)]
+    assert [run.process.wait(200) for run in runs] == [0, 0, 0]
+    assert_whole(books, records, up)

@@ -1,0 +1,60 @@
+"""The real `wanledger`, which sends itself a signal at a chosen point between reading and committing.
+
+FAULT_LOG names a file of the points at which it has struck; it strikes at the first point that is not in it and
+matches FAULT_AT. So starting it again and again walks through every point in turn.
+"""
+
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+from wanledger.cli.main import main
+from wanledger.store import clickhouse, lake, mirror, view
+from wanledger.streams import embedded, handoff, ingest, jobs, spool
+
+LOG = Path(os.environ["FAULT_LOG"])
+
+
+def point(name):
+    if re.search(os.environ.get("FAULT_AT", ""), name) and name not in LOG.read_text().splitlines():
+        with LOG.open("a") as file:
+            print(name, file=file)
+        os.kill(os.getpid(), signal.Signals[os.environ.get("FAULT_SIGNAL", "SIGKILL")])
+
+
+def around(owner, function, before=None, after=None):
+    """`before` and `after` name the point from the call's arguments, or give nothing to let the call pass."""
+    original = getattr(owner, function)
+
+    def wrapped(*arguments, **keywords):
+        if before and (name := before(*arguments, **keywords)):
+            point(name)
+        result = original(*arguments, **keywords)
+        if after and (name := after(*arguments, **keywords)):
+            point(name)
+        return result
+
+    setattr(owner, function, wrapped)
+
+
+def commit_of(what):
+    def name(table, added, removed, properties, **_):
+        writers = [key.removeprefix("wanledger.batch.") for key in properties if key.startswith("wanledger.batch.")]
+        who = writers[0].partition("-")[0] if writers else "upkeep"
+        return added and f"{what} {table.spec.name} by {who}"
+
+    return name
+
+
+for module in (ingest, embedded, jobs):
+    around(module, "route", after=lambda *_: "read")
+around(handoff.Handoff, "send", after=lambda *_: "handed over")
+around(spool.Spool, "remove", after=lambda *_: "cleared the spool")
+around(view.View, "commit", before=commit_of("wrote"), after=commit_of("committed"))
+around(mirror, "_insert", before=lambda _, table, *__: f"inserting {table}", after=lambda _, t, *__: f"inserted {t}")
+around(lake.Lake, "_create", after=lambda _, spec: spec.name == "totals" and "made some tables")
+around(clickhouse.Database, "do", before=lambda _, name, **__: name in ("add_version", "exchange") and f"before {name}")
+sys.argv[0] = "wanledger"
+main()

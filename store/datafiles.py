@@ -50,10 +50,23 @@ class File(NamedTuple):
 _lock = threading.Lock()
 _tables: LRUCache[str, pa.Table] = LRUCache(_CACHE_BYTES, lambda rows: rows.get_total_buffer_size() + _ENTRY_BYTES)
 _manifests: LRUCache[str, list[File]] = LRUCache(20_000, lambda files: len(files) + 40)
+_manifest_lists: LRUCache[str, list[ManifestFile]] = LRUCache(32)
 
 
 def long_bound(bound: bytes | None, missing: int) -> int:
     return missing if bound is None else int.from_bytes(bound, "little", signed=True)
+
+
+def list_manifests(table: Table) -> list[ManifestFile]:
+    if not (snapshot := table.current_snapshot()):
+        return []
+    with _lock:
+        manifests: list[ManifestFile] | None = _manifest_lists.get(snapshot.manifest_list)
+    if manifests is None:
+        manifests = snapshot.manifests(table.io)
+        with _lock:
+            _manifest_lists[snapshot.manifest_list] = manifests
+    return manifests
 
 
 def list_files(table: Table, spec: Spec, manifest: ManifestFile) -> list[File]:

@@ -9,20 +9,20 @@ import copy
 import random
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.exceptions import CommitFailedException, ValidationException
-from pyiceberg.manifest import DataFile, ManifestFile
+from pyiceberg.manifest import DataFile
 from pyiceberg.table import Table, Transaction
+from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.update.snapshot import ExpireSnapshots
 
 from ..core.errors import UnavailableError, WanledgerError
 from ..core.windows import FOREVER
 from .catalog import iceberg_errors
-from .datafiles import DAY_LENGTH, File, forget, list_files, long_bound, read_file, write_file
+from .datafiles import DAY_LENGTH, File, forget, list_files, list_manifests, long_bound, read_file, write_file
 from .schemas import FORMAT, Spec
 
 FORMAT_KEY = "wanledger.format"
@@ -78,7 +78,7 @@ class View:
         """The files that may have rows in this range of time, and of later batches."""
         found = []
         with iceberg_errors():
-            for manifest in self._manifests:
+            for manifest in list_manifests(self.table):
                 days = manifest.partitions[0] if manifest.partitions else None
                 first = long_bound(days.lower_bound if days else None, 0) * DAY_LENGTH
                 last = (long_bound(days.upper_bound if days else None, FOREVER) + 1) * DAY_LENGTH
@@ -182,7 +182,7 @@ class View:
                 if any(table.properties.get(key) != self.properties.get(key) for key in guarded):
                     break
                 try:
-                    with table.transaction() as transaction:
+                    with _Transaction(table) as transaction:
                         _stage(transaction, added, removed, properties)
                         if expire or len(table.snapshots()) >= _MOST_SNAPSHOTS:
                             _expire_snapshots(transaction)
@@ -196,10 +196,19 @@ class View:
                     return View(self.spec, table)
         raise OvertakenError(f"another process wrote to {self.spec.name} first")
 
-    @cached_property
-    def _manifests(self) -> list[ManifestFile]:
-        snapshot = self.table.current_snapshot()
-        return snapshot.manifests(self.table.io) if snapshot else []
+
+class _Transaction(Transaction):
+    """pyiceberg copies all of a table's metadata each time that it is looked at, which is half the cost of a commit."""
+
+    _staged: tuple[int, TableMetadata] | None = None
+
+    @property
+    def table_metadata(self) -> TableMetadata:
+        if not self._updates:
+            return self._table.metadata
+        if self._staged is None or self._staged[0] != len(self._updates):
+            self._staged = len(self._updates), super().table_metadata
+        return self._staged[1]
 
 
 def microseconds(times: pa.ChunkedArray) -> np.ndarray:

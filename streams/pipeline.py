@@ -14,8 +14,8 @@ from ..reconcile.columns import Ints
 from ..store.clickhouse import Database
 from ..store.lake import Lake
 from ..store.mirror import follow, refill
-from ..store.schemas import MIRRORED, RECORDS, REJECTS
-from ..store.view import OvertakenError
+from ..store.schemas import MIRRORED, RECORDS, REJECTS, Spec
+from ..store.view import Cursor, OvertakenError
 from .book import Book
 from .cover import Cover
 from .intake import keep
@@ -53,6 +53,7 @@ class Pipeline:
         self.lake = Lake(config, data)
         self.database = Database(config, data)
         self._migrated = False
+        self._loaded: dict[Spec, Cursor] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -111,10 +112,12 @@ class Pipeline:
         try:
             self._migrate()
             for spec in MIRRORED:
-                follow(self.database, spec, self.lake.view)
+                if (batches := self.lake.view(spec).batches) != self._loaded.get(spec):
+                    follow(self.database, spec, self.lake.view)
+                    self._loaded[spec] = batches
         except Exception:
             # It may come back empty, or from a backup.
-            self._migrated = False
+            self._migrated, self._loaded = False, {}
             raise
 
     def rebuild(self) -> dict[str, int]:

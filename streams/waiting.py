@@ -25,7 +25,7 @@ def attempt(part: str, work: Callable[[], object]) -> bool:
 
 def open_when_ready(config: Config, data: Path, stop: threading.Event) -> Pipeline | None:
     """Waits for Iceberg, or until stopped. ClickHouse may still be down: it catches up later."""
-    for part in ("iceberg", "clickhouse"):
+    for part in ("iceberg", "clickhouse", "kafka" if config.kafka else "spool"):
         health.starting(part)
     while True:
         try:

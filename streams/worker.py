@@ -58,7 +58,6 @@ class Worker:
         return bool(self._partitions([settle_topic(self._kafka)]))
 
     def run(self) -> None:
-        health.starting("kafka")
         asyncio.run(self._run())
         if self._fatal:
             raise self._fatal

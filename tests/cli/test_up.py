@@ -34,7 +34,7 @@ def test_up_gives_every_window_its_rows_tells_how_it_is_and_stops_cleanly(new_bo
     for records in ([report(flow(sent_bytes=5)), b"bad"], [report(flow(sent_bytes=8))]):
         books.produce(records) if transport else open_spool(books.config, books.data).add(as_lines(records))
         eventually(lambda: books.query(TOTAL), [{"n": records[0]["flows"][0]["sent_bytes"]}])
-    recent = "SELECT toInt64(window_start) AS t FROM coverage WHERE dst_site = 'ny' AND window_start > now() - 999 ORDER BY t"
+    recent = "SELECT toInt64(window_start) AS t FROM coverage WHERE dst_site = 'ny' AND t > now() - 999 ORDER BY t"
     eventually(lambda: len(books.query(recent)) >= 4)
     starts = [row["t"] for row in books.query(recent)]
     assert starts == list(range(starts[0], starts[-1] + 1, 2))

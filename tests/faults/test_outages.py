@@ -1,7 +1,6 @@
 """Something is down or full: the pipeline waits, says why, and recovers by itself."""
 
 import json
-import os
 import signal
 import subprocess
 import time
@@ -153,7 +152,7 @@ def test_while_kafka_is_down_records_wait_within_a_set_size_and_live_ones_go_fir
     own_broker.start()
     up.ready()
     with closing(open_publisher(sensor.config, sensor.data)):
-        eventually(lambda: os.listdir(sensor.data / "spool"), [])
+        eventually(lambda: list((sensor.data / "spool").iterdir()), [])
     sizes = [line["flows"][0]["received_bytes"] for line in reports_on_the_topic(own_broker, 6)]
     assert sizes == [1000, 1009, 1008, 1007, 1006, 1005]
     eventually(lambda: books.query("SELECT sum(bytes) AS n FROM attribution"), [{"n": sum(sizes)}])
@@ -174,7 +173,7 @@ def test_a_host_whose_clock_is_off_shows_in_sensor_health(new_books, kafka_table
             )
             start = datetime.fromtimestamp((true_time() + offset) // 60 * 60 - 60, UTC)
             publisher.publish([Report(host=host, window_start=start, hooks=["cgroup_skb"], lost_bytes=7)])
-            eventually(lambda h=host: os.listdir(books.folder / h / "spool"), [])
+            eventually(lambda h=host: list((books.folder / h / "spool").iterdir()), [])
     query = (
         "SELECT host, round(clock_offset_seconds / 60) AS minutes, hooks, lost_bytes FROM sensor_health ORDER BY host"
     )

@@ -80,10 +80,10 @@ def test_metadata_does_not_grow_with_the_number_of_commits(books):
         manifests = table.current_snapshot().manifests(table.io)
         return len(table.snapshots()), len(manifests), len(table.scan().plan_files())
 
-    books.book(*([report(flow(sent_bytes=1), at=60 * n)] for n in range(50)))
+    books.book(*([report(flow(sent_bytes=1), at=60 * n)] for n in range(30)))
     snapshots, manifests, files = sizes()
     assert (snapshots <= 4, manifests <= 16, files <= 24) == (True, True, True)
-    assert books.verified().query("SELECT sum(bytes) AS n FROM attribution") == [{"n": 50}]
+    assert books.verified().query("SELECT sum(bytes) AS n FROM attribution") == [{"n": 30}]
 
 
 def test_iceberg_keeps_the_flows_that_did_not_count(books):

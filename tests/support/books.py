@@ -156,12 +156,13 @@ class Books:
 
     def produce(self, records):
         """Publishes to the public topics, as a program that is not ours would."""
-        kafka = self.config.kafka
+        kafka, errors = self.config.kafka, []
         producer = Producer({"bootstrap.servers": kafka.brokers[0], "message.max.bytes": 2**26})
         for line in as_lines(records):
             topic = "reports" if b'"report"' in line else "counters" if b'"counter"' in line else "logs.cashy"
-            producer.produce(f"{kafka.prefix}.{topic}", line)
+            producer.produce(f"{kafka.prefix}.{topic}", line, on_delivery=lambda error, _: errors.append(error))
         assert producer.flush(60) == 0
+        assert not any(errors)
 
     def pipeline(self):
         return Pipeline(self.config, self.data)

@@ -1,0 +1,13 @@
+"""The Prometheus metrics of the sensor and the pollers. `docs/sensor.md` lists them."""
+
+from prometheus_client import Counter, Gauge
+
+BYTES = Counter("wanledger_sensor_bytes_total", "IP bytes that the sensor reported", ["direction"])
+LOST_BYTES = Counter("wanledger_sensor_lost_bytes_total", "Bytes seen but in no flow, because a kernel map was full")
+FLOWS = Gauge("wanledger_sensor_flows", "Flows in the last window")
+MAP_FILL = Gauge("wanledger_sensor_map_fill_ratio", "The part of sensor.max_flows that the last window used")
+CLOCK_STEPS = Counter("wanledger_sensor_clock_steps_total", "Times that the host's clock stepped back")
+HOOK_ATTACHED = Gauge("wanledger_sensor_hook_attached", "1 for each kernel hook in use", ["hook"])
+SELF_TEST = Gauge("wanledger_sensor_self_test_passed", "1 if the self-test passed, 0 if it could not be run")
+READINGS = Counter("wanledger_poll_readings_total", "Counter records published", ["device"])
+POLL_FAILURES = Counter("wanledger_poll_failures_total", "Polls that missed at least one port", ["device"])

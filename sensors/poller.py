@@ -1,0 +1,136 @@
+"""Polls the links' ports, each device in a thread of its own."""
+
+import logging
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from ..core import health
+from ..core.config import Config
+from ..core.errors import UnavailableError
+from ..core.publisher import Publisher
+from ..core.records import Counter
+from . import metrics
+from .ports import PortError, Ports
+
+log = logging.getLogger(__name__)
+
+_POLLS_A_WINDOW = 4
+# A reading's time is then right to a thirtieth of the interval, well inside the 10% that the books allow.
+_LOOKS_AN_INTERVAL = 30
+_LEAST_PAUSE_SECONDS = 0.1
+
+
+class DevicePoller:
+    def __init__(self, config: Config, name: str, capacities: dict[str, float], publisher: Publisher) -> None:
+        # The base install has no SNMP library, and needs none until there is a device.
+        from .snmp import Agent
+
+        device = config.devices[name]
+        assert device.snmp is not None
+        self.name = name
+        self._ports = Ports(name, Agent(name, device.snmp))
+        self._capacities = capacities
+        self._publisher = publisher
+        self._interval = device.interval or config.window / _POLLS_A_WINDOW
+        self._refresh = device.refresh
+        self._warned: set[str] = set()
+
+    def once(self) -> list[str]:
+        """Publishes one reading of each port, and returns what went wrong."""
+        problems: list[str] = []
+        self._publish(self._read(list(self._capacities), problems))
+        return problems
+
+    def run(self, stop: threading.Event) -> None:
+        part = f"poll {self.name}"
+        health.starting(part)
+        while not stop.is_set():
+            problems: list[str] = []
+            readings = self._read(list(self._capacities), problems)
+            self._publish(self._refreshed(readings, problems, stop) if self._refresh else readings)
+            if problems:
+                metrics.POLL_FAILURES.labels(self.name).inc()
+                health.failed(part, "; ".join(problems))
+            else:
+                health.succeeded(part)
+            # Aligned like the windows, so that a reading falls on each edge.
+            stop.wait(self._interval - time.time() % self._interval)
+
+    def _read(self, interfaces: list[str], problems: list[str]) -> list[Counter]:
+        readings = []
+        for interface in interfaces:
+            try:
+                readings.append(self._ports.read(interface))
+            except PortError as error:
+                problems.append(str(error))
+            except UnavailableError as error:
+                problems.append(str(error))
+                break
+        return readings
+
+    def _refreshed(self, readings: list[Counter], problems: list[str], stop: threading.Event) -> list[Counter]:
+        """Each port's reading from the moment when its counters moved.
+
+        A device serves the same counters for some seconds, so a reading's age is unknown, and a full link would seem
+        to run above its capacity. A port that stands still for longer than that was idle, and its first reading holds.
+        """
+        still = {reading.interface: reading for reading in readings}
+        moved: list[Counter] = []
+        deadline = time.monotonic() + self._refresh
+        while still and time.monotonic() < deadline:
+            if stop.wait(max(self._interval / _LOOKS_AN_INTERVAL, _LEAST_PAUSE_SECONDS)):
+                return moved
+            first, still = still, {}
+            for again in self._read(list(first), problems):
+                before = first[again.interface]
+                if (again.in_octets, again.out_octets) == (before.in_octets, before.out_octets):
+                    still[again.interface] = before
+                else:
+                    moved.append(again)
+        return [*moved, *still.values()]
+
+    def _publish(self, readings: list[Counter]) -> None:
+        self._publisher.publish(readings)
+        metrics.READINGS.labels(self.name).inc(len(readings))
+        for reading in readings:
+            wrap_seconds = 2**32 * 8 / self._capacities[reading.interface]
+            narrow = 32 in (reading.in_bits, reading.out_bits)
+            if narrow and wrap_seconds < 1.1 * self._interval and reading.interface not in self._warned:
+                self._warned.add(reading.interface)
+                log.warning(
+                    "a 32-bit counter can go round between polls, so its bytes are unknown: lower the interval",
+                    extra={"device": self.name, "interface": reading.interface, "wrap_seconds": round(wrap_seconds, 1)},
+                )
+
+
+def device_pollers(config: Config, publisher: Publisher) -> list[DevicePoller]:
+    """One for each device that has an `snmp` table and a port on some link."""
+    capacities: dict[str, dict[str, float]] = {}
+    for link in config.links.values():
+        for port in link.ports:
+            if (device := config.devices.get(port.device)) and device.snmp:
+                capacities.setdefault(port.device, {})[port.interface] = link.capacity
+    return [DevicePoller(config, name, ports, publisher) for name, ports in capacities.items()]
+
+
+def poll_once(config: Config, publisher: Publisher) -> list[str]:
+    """Publishes one reading of each port, and returns what went wrong."""
+    pollers = device_pollers(config, publisher)
+    with ThreadPoolExecutor(max(len(pollers), 1), "poll") as threads:
+        outcomes = zip(pollers, threads.map(DevicePoller.once, pollers), strict=True)
+        return [f"{poller.name}: {problem}" for poller, problems in outcomes for problem in problems]
+
+
+def run_pollers(config: Config, publisher: Publisher, stop: threading.Event) -> None:
+    """Polls until `stop` is set, or returns at once if there is nothing to poll. A crash sets `stop` and is raised."""
+    pollers = device_pollers(config, publisher)
+
+    def run(poller: DevicePoller) -> None:
+        try:
+            poller.run(stop)
+        finally:
+            stop.set()
+
+    with ThreadPoolExecutor(max(len(pollers), 1), "poll") as threads:
+        list(threads.map(run, pollers))

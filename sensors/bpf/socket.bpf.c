@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Counts the packets of the watched cgroup's sockets by flow and owner. It never drops or changes one.
+// `sensors/probes.py` has the same layouts.
+#include "owner.h"
+#include "packet.h"
+
+#define PASS 1
+#define LOOPBACK 1 // its ifindex in every network namespace
+#define THIS_NETNS -1LL
+// A per-CPU map would keep 256 copies of every row on 256 cores. A flow has a row only where it ran.
+#define CPU_GROUPS 8
+
+enum { UNKNOWN, CLIENT, SERVER };
+
+struct flow {
+    u64 owner_id;
+    struct address local, remote;
+    u16 port;
+    u8 protocol, role;
+    u32 cpu_group;
+};
+
+struct counts {
+    u64 sent_bytes, sent_packets, received_bytes, received_packets, retransmitted_bytes;
+};
+
+// Two of each, sized by user space: the programs fill one while it empties the other.
+struct flow_map {
+    MAP_NUMBER(type, MAP_HASH);
+    MAP_NUMBER(map_flags, NO_PREALLOC);
+    MAP_NUMBER(max_entries, 1);
+    MAP_NUMBER(key_size, sizeof(struct flow));
+    MAP_NUMBER(value_size, sizeof(struct counts));
+} flows_0 SEC(".maps"), flows_1 SEC(".maps");
+
+struct owner_map {
+    MAP_NUMBER(type, MAP_HASH);
+    MAP_NUMBER(map_flags, NO_PREALLOC);
+    MAP_NUMBER(max_entries, 1);
+    MAP_NUMBER(key_size, sizeof(u64));
+    MAP_NUMBER(value_size, sizeof(struct owner));
+} owners_0 SEC(".maps"), owners_1 SEC(".maps");
+
+#define IN_USE(kind)                         \
+    struct {                                 \
+        MAP_NUMBER(type, MAP_ARRAY_OF_MAPS); \
+        MAP_NUMBER(max_entries, 1);          \
+        MAP_TYPE(key, u32);                  \
+        struct kind *values[];               \
+    }
+
+IN_USE(flow_map) flows SEC(".maps") = {.values = {&flows_0}};
+IN_USE(owner_map) owners SEC(".maps") = {.values = {&owners_0}};
+
+struct {
+    MAP_NUMBER(type, MAP_ARRAY);
+    MAP_NUMBER(max_entries, 1);
+    MAP_TYPE(key, u32);
+    MAP_TYPE(value, u64);
+} lost_bytes SEC(".maps");
+
+// The row of a flow that is new in this window, or whose socket has no owner. NULL if there is no room.
+FUNCTION struct counts *open_row(void *rows, struct flow *flow, struct socket_state *state, struct bpf_sock *sk)
+{
+    static const struct counts nothing;
+    struct owner owner = state->owner;
+    if (!flow->owner_id) {
+        owner.uid = PEEK(struct sock, address_of(sk), sk_uid.val);
+        if (is_kernel_socket(sk))
+            __builtin_memcpy(owner.names.program, "kworker", 8);
+    }
+    // Of the copy, since the socket may have changed hands meanwhile.
+    flow->owner_id = digest(&owner);
+    struct counts *row = bpf_map_lookup_elem(rows, flow);
+    void *named = only_entry(&owners);
+    if (row || !named)
+        return row;
+    long error = bpf_map_update_elem(named, &flow->owner_id, &owner, IF_ABSENT);
+    if (error && (int)error != -EEXIST)
+        return NULL;
+    bpf_map_update_elem(rows, flow, &nothing, IF_ABSENT);
+    return bpf_map_lookup_elem(rows, flow);
+}
+
+FUNCTION int has_listener(struct __sk_buff *skb, struct address *local, u16 port, int is_v6)
+{
+    // From port 0, which no connection has, so that only a listener matches.
+    struct { u32 from, to; u16 from_port, to_port; } v4 = {0, local->words[3], 0, __builtin_bswap16(port)};
+    struct { struct address from, to; u16 from_port, to_port; } v6 = {{}, *local, 0, __builtin_bswap16(port)};
+    struct bpf_sock *listener = is_v6 ? bpf_sk_lookup_tcp(skb, &v6, sizeof v6, THIS_NETNS, 0)
+                                      : bpf_sk_lookup_tcp(skb, &v4, sizeof v4, THIS_NETNS, 0);
+    if (!listener)
+        return 0;
+    bpf_sk_release(listener);
+    return 1;
+}
+
+FUNCTION int is_lower(struct address *one, struct address *other)
+{
+    for (int word = 0; word < 4; word++)
+        if (one->words[word] != other->words[word])
+            return __builtin_bswap32(one->words[word]) < __builtin_bswap32(other->words[word]);
+    return 0;
+}
+
+// The part of a TCP buffer that has not been sent before.
+INLINE struct amount first_sent(struct __sk_buff *skb, struct packet *packet, struct socket_state *state,
+                                struct tcp_sock *tcp, struct amount whole)
+{
+    u32 payload = skb->len - packet->headers;
+    if (!payload)
+        return whole;
+    if (!state->has_sent)
+        state->highest_sent = tcp->snd_nxt;
+    state->has_sent = 1;
+    s32 fresh = packet->sequence + payload - *(volatile u32 *)&state->highest_sent;
+    if (fresh <= 0)
+        return (struct amount){0, 0};
+    state->highest_sent = packet->sequence + payload;
+    return fresh >= payload ? whole : segmented(skb, packet, fresh);
+}
+
+INLINE void count(struct __sk_buff *skb, int outgoing)
+{
+    struct settings *set = only_entry(&settings);
+    int on_loopback = (outgoing ? skb->ifindex : skb->ingress_ifindex) == LOOPBACK;
+    struct bpf_sock *sk = skb->sk;
+    if (!set || !sk || (on_loopback && !set->self_test_port) || !(sk = bpf_sk_fullsock(sk)))
+        return;
+    // A raw socket gets copies of packets that are other sockets'.
+    struct packet packet = {};
+    if ((sk->type != SOCK_STREAM && sk->type != SOCK_DGRAM) || !parse(skb, &packet) ||
+        is_broadcast(skb, &packet, outgoing))
+        return;
+    u16 local_port = outgoing ? packet.source_port : packet.destination_port;
+    u16 remote_port = outgoing ? packet.destination_port : packet.source_port;
+    if (on_loopback && remote_port != set->self_test_port)
+        return;
+
+    struct amount whole = on_wire(skb, &packet, outgoing), counted = whole;
+    struct flow flow = {
+        .local = outgoing ? packet.source : packet.destination,
+        .remote = outgoing ? packet.destination : packet.source,
+        .protocol = packet.protocol,
+        .cpu_group = bpf_get_smp_processor_id() % CPU_GROUPS,
+    };
+    struct socket_state *state = bpf_sk_storage_get(&sockets, sk, NULL, CREATE);
+    void *rows = only_entry(&flows);
+    struct counts *row = NULL;
+    if (!state || !rows)
+        goto add;
+    if (!state->owner_id)
+        adopt(state, sk);
+
+    struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sk);
+    if (tcp) {
+        struct sock *base = (void *)tcp;
+        u32 phase = sk->state;
+        if (phase == TCP_SYN_SENT || phase == TCP_LISTEN) {
+            state->role = phase == TCP_LISTEN ? SERVER : CLIENT;
+            state->has_sent = 0;
+        } else if (state->role == UNKNOWN) {
+            // Older than the sensor. An accepted socket inherits its listener's backlog, which may be 0.
+            int accepted = base->sk_max_ack_backlog || has_listener(skb, &flow.local, local_port, packet.is_v6);
+            state->role = accepted ? SERVER : CLIENT;
+        }
+        // The tracepoints fire only when a call returns, which may be gigabytes later. While a task holds the
+        // socket's lock nothing else sends on it, so that task is the current one. Closing is not using.
+        if (outgoing && base->sk_lock.owned && (phase == TCP_ESTABLISHED || phase == TCP_CLOSE_WAIT))
+            claim(state, sk);
+        if (outgoing && phase != TCP_LISTEN)
+            counted = first_sent(skb, &packet, state, tcp, whole);
+        flow.role = state->role;
+    } else {
+        int lower = local_port == remote_port ? is_lower(&flow.local, &flow.remote) : local_port < remote_port;
+        flow.role = lower ? SERVER : CLIENT;
+    }
+    flow.port = flow.role == SERVER ? local_port : remote_port;
+    flow.owner_id = state->owner_id;
+    row = bpf_map_lookup_elem(rows, &flow) ?: open_row(rows, &flow, state, sk);
+
+add:
+    if (!row) {
+        u64 *lost = only_entry(&lost_bytes);
+        if (lost)
+            __sync_fetch_and_add(lost, counted.bytes);
+        return;
+    }
+    __sync_fetch_and_add(outgoing ? &row->sent_bytes : &row->received_bytes, counted.bytes);
+    __sync_fetch_and_add(outgoing ? &row->sent_packets : &row->received_packets, counted.packets);
+    if (counted.bytes < whole.bytes)
+        __sync_fetch_and_add(&row->retransmitted_bytes, whole.bytes - counted.bytes);
+}
+
+SEC("cgroup_skb/egress")
+int on_egress(struct __sk_buff *skb)
+{
+    count(skb, 1);
+    return PASS;
+}
+
+SEC("cgroup_skb/ingress")
+int on_ingress(struct __sk_buff *skb)
+{
+    count(skb, 0);
+    return PASS;
+}
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -57,6 +57,8 @@ def self_test(probes: SocketProbes, cgroup: Path, variables: Sequence[str]) -> N
         with socket.socket(type=socket.SOCK_DGRAM) as server:
             server.bind(("127.0.0.1", 0))
             port = server.getsockname()[1]
+            # This fails at once if loopback is down.
+            server.sendto(b"", ("127.0.0.1", port))
             probes.count_on_loopback(port)
             _exchange(server, [to_join, str(port), variables[0], _WORKFLOW, _AFTER_EXEC], variables)
     except OSError as error:

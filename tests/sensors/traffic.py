@@ -1,0 +1,220 @@
+"""Ways to move bytes, run on a lab host as `traffic.py FUNCTION ARGUMENT...`."""
+
+import contextlib
+import ctypes
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+PORT = 7000
+SIZE = 30_000_000
+UDP_SEGMENT = 103
+
+
+def ready():
+    print("ready", flush=True)
+    sys.stdin.read()
+
+
+def serve(backlog="128", once=""):
+    """Answers `get N`, `put` and `echo` by TCP, and each datagram with itself."""
+    listener = socket.create_server(("", PORT), family=socket.AF_INET6, dualstack_ipv6=True, backlog=int(backlog))
+    datagrams = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
+    datagrams.bind(("", PORT))
+    threading.Thread(target=echo_datagrams, args=[datagrams]).start()
+    print("ready", flush=True)
+    while True:
+        threading.Thread(target=answer, args=[listener.accept()[0]]).start()
+        if once:
+            listener.close()
+            print("closed", flush=True)
+            threading.Event().wait()
+
+
+def echo_datagrams(datagrams):
+    while True:
+        datagrams.sendto(*datagrams.recvfrom(65535))
+
+
+def answer(connection):
+    with connection, connection.makefile("rb") as reader:
+        verb, *size = reader.readline().split()
+        if verb == b"get":
+            connection.sendall(bytes(int(size[0])))
+            return
+        while chunk := reader.read1(2**20):
+            if verb == b"echo":
+                connection.sendall(chunk)
+
+
+def connect(address):
+    return socket.create_connection((address, PORT))
+
+
+def read_all(connection):
+    while connection.recv(2**20):
+        pass
+
+
+def get(connection, size=SIZE):
+    connection.sendall(b"get %d\n" % int(size))
+    read_all(connection)
+
+
+@contextlib.contextmanager
+def putting(connection):
+    connection.sendall(b"put\n")
+    yield connection
+    connection.shutdown(socket.SHUT_WR)
+    read_all(connection)
+
+
+def download(address, size=SIZE):
+    ready()
+    get(connect(address), size)
+
+
+def upload(address, size=SIZE):
+    ready()
+    with putting(connect(address)) as connection:
+        connection.sendall(bytes(int(size)))
+
+
+def sendfile(address):
+    ready()
+    with putting(connect(address)) as connection, tempfile.TemporaryFile() as file:
+        file.truncate(SIZE)
+        connection.sendfile(file)
+
+
+def splice_out(address):
+    ready()
+    reading, writing = os.pipe()
+    with putting(connect(address)) as connection:
+        for _ in range(SIZE // 65536):
+            left = os.write(writing, bytes(65536))
+            while left:
+                left -= os.splice(reading, connection.fileno(), left)
+
+
+def splice_in(address):
+    ready()
+    reading, writing = os.pipe()
+    connection = connect(address)
+    connection.sendall(b"get %d\n" % SIZE)
+    while size := os.splice(connection.fileno(), writing, 65536):
+        os.read(reading, size)
+
+
+def small_messages(address):
+    ready()
+    connection = connect(address)
+    connection.sendall(b"echo\n")
+    for _ in range(5000):
+        connection.sendall(bytes(100))
+        connection.recv(100, socket.MSG_PEEK)
+        connection.recv(100, socket.MSG_WAITALL)
+
+
+def datagrams(address, size="1200", batch="1"):
+    """With a batch, the kernel splits each send into that many datagrams."""
+    ready()
+    end = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM)
+    if int(batch) > 1:
+        end.setsockopt(socket.SOL_UDP, UDP_SEGMENT, int(size))
+    for _ in range(4_000_000 // int(size) // int(batch)):
+        end.sendto(bytes(int(size) * int(batch)), (address, PORT))
+        for _ in range(int(batch)):
+            end.recv(65535)
+
+
+def older_connection(address):
+    connection = connect(address)
+    ready()
+    get(connection)
+
+
+def idle_listener():
+    end = socket.socket(type=socket.SOCK_DGRAM)
+    end.bind(("", PORT))
+    ready()
+
+
+def many_connections(address, count="16"):
+    ready()
+    for _ in range(int(count)):
+        if os.fork() == 0:
+            with putting(connect(address)) as connection:
+                connection.sendall(bytes(SIZE // 2 // int(count)))
+            os._exit(0)
+    for _ in range(int(count)):
+        assert os.wait()[1] == 0
+
+
+def hand_to_child(address, verb):
+    """The child is the program `sim` and the workflow `run`; an upload is one long call."""
+    ready()
+    connection = connect(address)
+    child = [Path(sys.executable).with_name("sim"), "-S", __file__, "inherit", verb]
+    subprocess.run(child, stdin=connection, env=os.environ | {"WANLEDGER_WORKFLOW": "run"}, check=True)
+
+
+def inherit(verb):
+    connection = socket.socket(fileno=0)
+    if verb == "get":
+        get(connection)
+    else:
+        connection.sendall(b"put\n" + bytes(SIZE))
+        connection.shutdown(socket.SHUT_WR)
+        read_all(connection)
+
+
+def change_user(address, uid):
+    ready()
+    connection = connect(address)
+    os.setuid(int(uid))
+    get(connection)
+
+
+def overwrite_environment(address):
+    """As a program that sets its title does; then a forked child downloads."""
+    ready()
+    start, end = map(int, Path("/proc/self/stat").read_text().split()[49:51])
+    ctypes.memset(start, 0, end - start)
+    if os.fork() == 0:
+        get(connect(address), 100_000)
+        os._exit(0)
+    assert os.wait()[1] == 0
+
+
+def scatter(address, count, rounds="1"):
+    """One datagram of 128 IP bytes to each of many ports, so each is a flow."""
+    ready()
+    end = socket.socket(type=socket.SOCK_DGRAM)
+    end.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    end.bind(("", 65000))
+    for port in list(range(1, int(count) + 1)) * int(rounds):
+        end.sendto(bytes(100), (address, port))
+
+
+def between_ports(address, local, remote):
+    end = socket.socket(type=socket.SOCK_DGRAM)
+    end.bind(("", int(local)))
+    ready()
+    end.sendto(bytes(100), (address, int(remote)))
+
+
+def to_everyone(*addresses):
+    ready()
+    for address in addresses:
+        end = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM)
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+        end.sendto(bytes(100), (address, PORT))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -57,8 +57,10 @@ def self_test(probes: SocketProbes, cgroup: Path, variables: Sequence[str]) -> N
         with socket.socket(type=socket.SOCK_DGRAM) as server:
             server.bind(("127.0.0.1", 0))
             port = server.getsockname()[1]
-            # This fails at once if loopback is down.
+            # Loopback may be down, or filtered.
+            server.settimeout(1)
             server.sendto(b"", ("127.0.0.1", port))
+            server.recv(1)
             probes.count_on_loopback(port)
             _exchange(server, [to_join, str(port), variables[0], _WORKFLOW, _AFTER_EXEC], variables)
     except OSError as error:

@@ -12,7 +12,7 @@
 #define RTCF_BROADCAST 0x10000000
 
 enum { HOP_BY_HOP = 0, ROUTING = 43, FRAGMENT = 44, DESTINATION_OPTIONS = 60 };
-enum { PACKET_BROADCAST = 1, PACKET_MULTICAST = 2 };
+enum { PACKET_BROADCAST = 1, PACKET_MULTICAST = 2, PACKET_OWN_COPY = 5 };
 
 // IPv4 is held as ::ffff:a.b.c.d.
 struct address {
@@ -79,8 +79,9 @@ INLINE int is_broadcast(struct __sk_buff *skb, struct packet *packet, int outgoi
 {
     if (packet->protocol != UDP || packet->is_v6)
         return 0;
+    u32 kind = skb->pkt_type;
     if (!outgoing)
-        return skb->pkt_type == PACKET_BROADCAST || skb->pkt_type == PACKET_MULTICAST;
+        return kind == PACKET_BROADCAST || kind == PACKET_MULTICAST || kind == PACKET_OWN_COPY;
     u64 route = PEEK(struct sk_buff, address_of(skb), _skb_refdst) & ~1ULL;
     return PEEK(struct rtable, route, rt_flags) & RTCF_BROADCAST;
 }

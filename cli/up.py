@@ -12,6 +12,7 @@ import typer
 
 from ..core import health
 from ..core.config import Config
+from ..sensors.poller import run_pollers
 from ..streams.publishers import open_publisher, open_spool
 from .options import DEFAULT_DATA, ConfigOption, DataOption, ListenOption, find_config, long_running
 
@@ -31,6 +32,8 @@ def up(
     health.starting("iceberg")
     with long_running(listen, _PORT) as stop, closing(open_publisher(config, data)) as publisher:
         parts = [lambda: _run_pipeline(config, data, stop)]
+        if poll:
+            parts.append(lambda: run_pollers(config, publisher, stop))
         _run_together(parts, stop)
     log.info("stopped")
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.machine import need_lab, wait_until
+from tests.lab.machine import need_lab
+from tests.support.needs import eventually
 from wanledger.lab.network import open_lab
 
 OWNER = """
@@ -53,7 +54,7 @@ def test_nothing_is_left_when_the_lab_ends(running):
 def test_nothing_is_left_after_kill_9(running):
     owner, remains = running
     os.killpg(owner.pid, signal.SIGKILL)
-    wait_until(lambda: not remains())
+    eventually(lambda: not remains())
 
 
 def test_the_next_lab_clears_up_after_one_whose_janitor_was_killed_too(running):
@@ -64,7 +65,7 @@ def test_the_next_lab_clears_up_after_one_whose_janitor_was_killed_too(running):
     owner.kill()
     owner.wait()
     with open_lab(1e8):
-        wait_until(lambda: not remains())
+        eventually(lambda: not remains())
 
 
 def test_two_labs_run_at_once_and_leave_the_machine_as_it_is(running):

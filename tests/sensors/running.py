@@ -6,7 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from tests.lab.machine import WANLEDGER, wait_until
+from tests.lab.machine import WANLEDGER
+from tests.support.needs import eventually
 from wanledger.core.records import Report
 
 TRAFFIC = Path(__file__).with_name("traffic.py")
@@ -22,7 +23,7 @@ class Sensor:
         command = [*prefix, *WANLEDGER, "sensor", "--cgroup", host.cgroup, "--print", "--data", folder]
         with self._output.open("w") as output, self._log.open("w") as log:
             self.process = host.start(command, stdout=output, stderr=log)
-        wait_until(lambda: '"watching"' in self.log or self.process.poll() is not None)
+        eventually(lambda: '"watching"' in self.log or self.process.poll() is not None)
         assert self.process.poll() is None, self.log
 
     @property
@@ -65,13 +66,13 @@ def finish(process):
 
 def link_since(lab, before):
     """IP bytes and packets that left Chicago and that reached it, once the link has gone quiet."""
-    readings = [None] * 10
+    readings = [None]
 
     def quiet():
         readings.append(lab.port_counts())
-        return readings[-1] == readings[-10]
+        return readings[-1] == readings[-2]
 
-    wait_until(quiet)
+    eventually(quiet)
     in_bytes, in_packets, out_bytes, out_packets = (b - a for a, b in zip(before, readings[-1], strict=True))
     return (out_bytes - out_packets * lab.framing, in_bytes - in_packets * lab.framing), (out_packets, in_packets)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.machine import WANLEDGER, wait_until
+from tests.lab.machine import WANLEDGER
 from tests.sensors.running import (
     PORT,
     Sensor,
@@ -23,6 +23,7 @@ from tests.sensors.running import (
     start_server,
     start_traffic,
 )
+from tests.support.needs import eventually
 from wanledger.core.config import parse_config
 from wanledger.core.errors import WanledgerError
 from wanledger.core.sensing import SensorSettings
@@ -42,7 +43,7 @@ def download(client, server, env=None, program="sim", size=100_000):
 
 def test_an_idle_host_reports_every_window(client):
     sensor = Sensor(client, 'window = "1s"\nsensor.cluster = "training"')
-    wait_until(lambda: len(sensor.reports) >= 3)
+    eventually(lambda: len(sensor.reports) >= 3)
     assert sensor.stop() == []
     first, second, *_ = sensor.reports
     assert (first.host, first.cluster, first.sensors, first.window_seconds) == ("ch234", "training", ["socket"], 1)
@@ -84,7 +85,7 @@ def test_what_overflows_is_counted_as_lost(client, server):
     sensor = Sensor(client, 'window = "1s"\nsensor.max_flows = 16')
     finish(start_traffic(client, "scan", "scatter", server.address, 1000))
     seen = len(sensor.reports)
-    wait_until(lambda: len(sensor.reports) > seen + 2)
+    eventually(lambda: len(sensor.reports) > seen + 2)
     metrics = sensor.metrics()
     sent, _ = bytes_of(sensor.stop())
     lost = sum(report.lost_bytes for report in sensor.reports)
@@ -175,7 +176,7 @@ def test_an_older_socket_that_nobody_reads_belongs_to_its_holder(client, server)
     start_traffic(server, "collector", "idle_listener", user="mei", env={"WANLEDGER_WORKFLOW": "logs"})
     sensor = Sensor(server, 'window = "1s"')
     finish(start_traffic(client, "sim", "between_ports", server.address, 50000, PORT))
-    wait_until(lambda: any(report.flows for report in sensor.reports))
+    eventually(lambda: any(report.flows for report in sensor.reports))
     [flow] = sensor.stop()
     assert (flow.user, flow.program, flow.workflow, flow.received_bytes) == ("mei", "collector", "logs", DATAGRAM)
 
@@ -198,7 +199,7 @@ def test_loopback_multicast_and_broadcast_are_not_counted(lab, client):
     sensors = Sensor(client, 'window = "1s"'), Sensor(neighbour, 'window = "1s"')
     uncounted = "127.0.0.1", "::1", client.address, client.address6, "224.0.0.1", "ff05::1", "10.2.255.255"
     finish(start_traffic(client, "sim", "to_everyone", *uncounted, "255.255.255.255", neighbour.address))
-    wait_until(lambda: any(report.flows for report in sensors[1].reports))
+    eventually(lambda: any(report.flows for report in sensors[1].reports))
     assert [(flow.local, flow.sent_bytes, flow.received_bytes) for sensor in sensors for flow in sensor.stop()] == [
         (client.address, DATAGRAM, 0),
         (neighbour.address, 0, DATAGRAM),
@@ -263,7 +264,7 @@ def test_with_no_configuration_it_spools_a_report_and_loads_no_pipeline(client):
     with (client.folder / "log").open("w") as log:
         command = ["env", "-C", client.folder, *WANLEDGER, "sensor", "--cgroup", client.cgroup]
         sensor = client.start(command, stderr=log)
-    wait_until(lambda: '"watching"' in (client.folder / "log").read_text())
+    eventually(lambda: '"watching"' in (client.folder / "log").read_text())
     libraries = Path(f"/proc/{sensor.pid}/maps").read_text()
     sensor.send_signal(signal.SIGINT)
     assert sensor.wait(60) == 0

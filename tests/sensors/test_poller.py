@@ -10,8 +10,9 @@ from itertools import pairwise
 
 import pytest
 
-from tests.lab.machine import WANLEDGER, wait_until
+from tests.lab.machine import WANLEDGER
 from tests.sensors.running import finish, link_since, start_server, start_traffic
+from tests.support.needs import eventually
 from wanledger.core.config import parse_config
 from wanledger.core.errors import UsageError
 from wanledger.lab.relays import udp_into
@@ -151,7 +152,7 @@ def test_cached_counters_do_not_make_a_steady_link_look_faster(lab, router, port
     start_traffic(client, "sim", "download", server.address, 10**8).stdin.close()
     # Read plainly every 2 s, a cache of 3 s gives rates of 0 and 150%.
     with polling(configuration({"edge": port}, settings='interval = "2s"')) as readings:
-        wait_until(lambda: len(readings) >= 4)
+        eventually(lambda: len(readings) >= 4)
     rates = [(b.in_octets - a.in_octets) * 8 / (b.time - a.time).total_seconds() for a, b in pairwise(readings)]
     assert all(5e6 < rate < 1.1 * 20e6 for rate in rates), rates
 
@@ -160,7 +161,7 @@ def test_an_idle_port_still_gives_readings(router, port):
     router.script("ip link set lan down")
     start_snmpd(router)
     with polling(configuration({"edge": port}, ["lan"], 'interval = "1s"\nrefresh = "300ms"')) as readings:
-        wait_until(lambda: len(readings) >= 2)
+        eventually(lambda: len(readings) >= 2)
     assert readings[0].in_octets == readings[1].in_octets
 
 
@@ -168,7 +169,7 @@ def test_a_silent_device_delays_no_other(router, port, silent_port):
     start_snmpd(router)
     with polling(configuration({"dead": silent_port, "edge": port}, timeout="2s")) as readings:
         started = time.monotonic()
-        wait_until(lambda: time.monotonic() > started + 3.5)
+        eventually(lambda: time.monotonic() > started + 3.5)
     # Polls that waited for the dead device's two tries would give at most two.
     assert len(readings) > 4
     assert {reading.device for reading in readings} == {"edge"}

@@ -26,9 +26,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (up.up, sensor.sensor, poll.poll, ingest.ingest, query.query):
-    app.command()(command)
-for command in (books.verify, books.maintain, books.rebook, books.rebuild):
+for command in (
+    up.up,
+    sensor.sensor,
+    poll.poll,
+    ingest.ingest,
+    query.query,
+    books.verify,
+    books.maintain,
+    books.rebook,
+    books.rebuild,
+):
     app.command()(command)
 app.add_typer(config.app, name="config")
 

@@ -5,12 +5,13 @@ import pyarrow as pa
 
 from ..core.config import Config
 from ..core.sites import Sites
-from .columns import ATTRIBUTION_KEYS, PAIR, add_up, ints, named, replace, same, times
+from .columns import ATTRIBUTION_KEYS, OWNER, PAIR, add_up, ints, named, replace, same, times
 from .identity import standing_reports
 from .nfs import share_nfs
 from .one_end import counted_flows
 from .services import set_payload_aside
 
+_COUNTS = ("bytes", "packets", "payload")
 _TOTALS = ("bytes", "packets", "payload_bytes", "reports")
 
 
@@ -18,30 +19,27 @@ def book_reports(reports: pa.Table, sites: Sites, config: Config) -> tuple[pa.Ta
     """The `attribution` and the `totals` of all the reports of some windows."""
     reports = standing_reports(reports)
     flows = set_payload_aside(share_nfs(counted_flows(reports, sites), reports, sites, config), config)
-    flows = replace(
-        flows,
-        peer=flows["remote"],
-        near=named(ints(flows["near"]), sites.names),
-        far=named(ints(flows["far"]), sites.names),
-        **{name: reports[name].take(flows["report"]) for name in ("window_start", "host", "cluster")},
+    near, far = ints(flows["near"]), ints(flows["far"])
+    sent, received = (np.stack([ints(flows[f"{way}_{name}"]) for name in _COUNTS]) for way in ("sent", "received"))
+    # Inside one site both directions are one row. Other equal rows are rare, and not worth looking for.
+    sent, received = sent + received * (near == far), received * (near != far)
+    counts = np.concatenate([sent, received], axis=1)
+    leg = np.flatnonzero(counts.any(axis=0))
+    flow = leg % max(len(flows), 1)
+    report = ints(flows["report"])[flow]
+    rows = replace(
+        flows.select([*OWNER, "service", "source", "role", "proto", "port", "detail"]).take(flow),
+        peer=flows["remote"].take(flow),
+        src_site=named(np.concatenate([near, far])[leg], sites.names),
+        dst_site=named(np.concatenate([far, near])[leg], sites.names),
+        reports=np.zeros(len(leg), dtype=np.int64),
+        **{name: reports[name].take(report) for name in ("window_start", "host", "cluster")},
+        **dict(zip(_TOTALS, counts[:, leg], strict=False)),
     )
-    legs = pa.concat_tables([_leg(flows, "sent", "near", "far"), _leg(flows, "received", "far", "near")])
-    totals = pa.concat_tables([add_up(legs, (*PAIR, "service"), _TOTALS), _report_counts(reports)])
-    return add_up(legs, ATTRIBUTION_KEYS, ("bytes", "packets")), totals
-
-
-def _leg(flows: pa.Table, direction: str, src: str, dst: str) -> pa.Table:
-    """One direction of each flow."""
-    leg = replace(
-        flows,
-        src_site=flows[src],
-        dst_site=flows[dst],
-        bytes=flows[f"{direction}_bytes"],
-        packets=flows[f"{direction}_packets"],
-        payload_bytes=flows[f"{direction}_payload"],
-        reports=np.zeros(len(flows), dtype=np.int64),
-    )
-    return leg.select([*ATTRIBUTION_KEYS, "service", *_TOTALS])
+    totals = pa.concat_tables([add_up(rows, (*PAIR, "service"), _TOTALS), _report_counts(reports)])
+    booked = counts[:2, leg].any(axis=0)
+    rows = rows.select([*ATTRIBUTION_KEYS, "bytes", "packets"])
+    return rows if booked.all() else rows.filter(booked), totals
 
 
 def _report_counts(reports: pa.Table) -> pa.Table:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,6 +16,7 @@ from ..core.secrets import read_secret
 from .local_io import FOLDER_PROPERTY, LocalIO
 
 EMBEDDED_NAMESPACE = "wanledger"
+ANSWER_SECONDS = 60
 
 
 @contextmanager
@@ -47,6 +49,15 @@ def _embedded_catalog(folder: Path) -> Catalog:
 
 def _rest_catalog(settings: Iceberg) -> Catalog:
     from pyiceberg.catalog.rest import RestCatalog
+    from requests import Session
+
+    class ImpatientCatalog(RestCatalog):
+        """pyiceberg sets no time limit, so a catalog that hangs would stop the pipeline without a word."""
+
+        def _create_session(self) -> Session:
+            session = super()._create_session()
+            session.request = partial(session.request, timeout=ANSWER_SECONDS)  # type: ignore[method-assign]
+            return session
 
     properties = {
         "uri": settings.url,
@@ -62,4 +73,6 @@ def _rest_catalog(settings: Iceberg) -> Catalog:
             "s3.access-key-id": read_secret("iceberg.s3.access_key", s3.access_key_env, s3.access_key_file),
             "s3.secret-access-key": read_secret("iceberg.s3.secret_key", s3.secret_key_env, s3.secret_key_file),
         }
-    return RestCatalog("wanledger", **{key: value for key, value in properties.items() if value} | settings.properties)
+    return ImpatientCatalog(
+        "wanledger", **{key: value for key, value in properties.items() if value} | settings.properties
+    )

@@ -129,9 +129,12 @@ def _blocks(rows: pa.Table, spec: Spec) -> Iterator[tuple[str, pa.Table]]:
 
 
 def _insert(database: Database, table: str, rows: pa.Table, token: str) -> None:
+    # Names repeat, so as dictionaries they take a fraction of the memory on both sides.
+    packed = (pc.dictionary_encode(column) if column.type == pa.string() else column for column in rows.columns)
+    rows = pa.table([column.combine_chunks() for column in packed], rows.column_names)
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, rows.schema) as stream:
-        stream.write_table(rows.combine_chunks())
+        stream.write_table(rows)
     database.engine.run(Request(sql=table, rows=sink.getvalue().to_pybytes(), columns=rows.column_names, token=token))
 
 

@@ -10,7 +10,7 @@ from ..reconcile.columns import Ints, add_up, ints
 from ..reconcile.owners import book_reports
 from ..store.schemas import ATTRIBUTION, REPORTS, TOTALS, Spec
 from ..store.view import Cursor
-from .step import Step
+from .step import LONGEST_STRETCH, Step
 from .writers import SETTLE_WRITER, by_lane
 
 _FLOWS_AT_ONCE = 500_000
@@ -39,8 +39,8 @@ class Book(Step):
 
     def _shares(self, windows: Ints) -> Iterator[Ints]:
         """The windows, in groups with a bounded number of flows. One window is never split."""
-        for offset in range(0, len(windows), 1440):
-            some = windows[offset : offset + 1440]
+        for offset in range(0, len(windows), LONGEST_STRETCH):
+            some = windows[offset : offset + LONGEST_STRETCH]
             heads = self.views[REPORTS.name].read_at(some * self.window, ["window_start", "flow_count"])
             heads = add_up(heads, ["window_start"], ["flow_count"])
             flows = np.zeros(len(some), dtype=np.int64)

@@ -14,10 +14,9 @@ from ..reconcile.spans import covered, next_stretch
 from ..reconcile.switch_bytes import INFLUENCE_WINDOWS
 from ..reconcile.transfers import is_booked_as
 from ..store.schemas import COUNTERS, COVERAGE, SERVICE_CHECK, TOTALS, TRANSFERS, Spec
-from .step import NO_WINDOWS, Step
+from .step import LONGEST_STRETCH, NO_WINDOWS, Step
 
 _TICKED_KEY = "wanledger.ticked"
-_LONGEST = 1440
 _PORTS = ["time", "device", "interface"]
 
 
@@ -34,7 +33,7 @@ class Cover(Step):
         if last == through:
             return NO_WINDOWS
         self.properties[_TICKED_KEY] = through
-        return np.arange(max(min(last + 1, through), through - _LONGEST, self.first_window), through + 1)
+        return np.arange(max(min(last + 1, through), through - LONGEST_STRETCH, self.first_window), through + 1)
 
     def telling(self, spec: Spec) -> list[str]:
         return {TRANSFERS.name: ["start", "end", "service"], COUNTERS.name: _PORTS}.get(spec.name, [spec.time])
@@ -73,5 +72,5 @@ class Cover(Step):
 
 def _stretches(windows: Ints) -> Iterator[range]:
     while len(windows):
-        yield (stretch := next_stretch(windows, _LONGEST, bridge=60))
+        yield (stretch := next_stretch(windows, LONGEST_STRETCH, bridge=60))
         windows = windows[np.searchsorted(windows, stretch.stop) :]

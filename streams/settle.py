@@ -8,15 +8,15 @@ import pyarrow.compute as pc
 
 from ..core.records import MAX_TRANSFER_DAYS
 from ..core.windows import FOREVER, SECOND
-from ..reconcile.columns import ATTRIBUTION_KEYS, Ints, Mask, add_up, ints
+from ..reconcile.columns import ATTRIBUTION_KEYS, Ints, Mask, add_up, ints, mask
 from ..reconcile.identity import standing_transfers
 from ..reconcile.logged import book_logged, logged_windows
 from ..reconcile.paced import IDLE_WINDOWS, book_paced
 from ..reconcile.spans import covered, next_stretch
 from ..reconcile.transfers import SERVICE_PAIR, is_booked_as, service_check, with_sites
-from ..store.datafiles import DAY_LENGTH
+from ..store.datafiles import DAY_LENGTH, File
 from ..store.schemas import ATTRIBUTION, REMAINDERS, SERVICE_CHECK, TOTALS, TRANSFERS, Spec
-from .step import NO_WINDOWS, ROWS_AT_ONCE, Step
+from .step import LONGEST_STRETCH, NO_WINDOWS, ROWS_AT_ONCE, Step
 from .writers import SETTLE_WRITER
 
 _RANKING = ["start", "end", "service", "id", "bytes", "digest", "id_digest"]
@@ -40,16 +40,29 @@ class Settle(Step):
         return covered(first, np.where(is_booked_as("logged", lines, self.config), last, first))
 
     def recompute(self, windows: Ints) -> Iterator[Ints]:
-        waiting, longest = windows, 60
+        waiting = windows
         while len(waiting):
-            stretch = next_stretch(waiting, longest, IDLE_WINDOWS)
-            rows, carried = self._settle(stretch, changed=windows[windows < stretch.stop][-1])
-            longest = int(np.clip(len(stretch) * ROWS_AT_ONCE // (rows + 1), 1, 1440))
+            stretch = self._affordable(next_stretch(waiting, LONGEST_STRETCH, IDLE_WINDOWS))
+            carried = self._settle(stretch, changed=windows[windows < stretch.stop][-1])
             yield windows[(windows >= stretch.start) & (windows < stretch.stop)]
             waiting = np.union1d(waiting[waiting >= stretch.stop], carried)
 
-    def _settle(self, stretch: range, changed: int) -> tuple[int, Ints]:
-        """Gives the number of rows, and the later windows that must follow because a remainder may differ."""
+    def _affordable(self, stretch: range) -> range:
+        """As much of the stretch as gives a bounded number of rows, and at least one window."""
+        if len(stretch) == 1:
+            return stretch
+        start, stop = stretch.start * self.window, stretch.stop * self.window
+        opened = np.zeros(len(stretch) + 1, dtype=np.int64)
+        opened[0] = len(self._remainders(start - self.window, start))
+        for lines in self.views[TRANSFERS.name].pieces(self._files_reaching(start, stop), ["start", "end", "service"]):
+            first, last = logged_windows(lines, self.window)
+            last = np.where(is_booked_as("logged", lines, self.config) | (first < stretch.start), last, stretch.stop)
+            for edge, step in ((first, 1), (last + 1, -1)):
+                np.add.at(opened, np.clip(edge - stretch.start, 0, len(stretch)), step)
+        return stretch[: max(1, np.searchsorted(opened[:-1].cumsum().cumsum(), ROWS_AT_ONCE))]
+
+    def _settle(self, stretch: range, changed: int) -> Ints:
+        """Gives the later windows that must follow, because a remainder may differ."""
         start, stop, idle = stretch.start * self.window, stretch.stop * self.window, IDLE_WINDOWS * self.window
         totals = self.views[TOTALS.name].read(start - idle, stop + idle)
         measured = add_up(totals, SERVICE_PAIR, ["payload_bytes"])
@@ -57,8 +70,8 @@ class Settle(Step):
         paced_time, measured_time = ints(paced["window_start"]), ints(measured["window_start"])
 
         logged = book_logged(self._logged_lines(start, stop), self.window, stretch)
-        lines = self._paced_lines(start, stop, paced.filter((paced_time >= start) & (paced_time < stop)))
         remainders = self._remainders(start - idle, start)
+        lines = self._paced_lines(start, stop, paced.filter((paced_time >= start) & (paced_time < stop)), remainders)
         shared = book_paced(lines, paced.filter(paced_time < stop), remainders, stretch, self.config)
         requested = pa.concat_tables([logged, shared.booked])
         rows = add_up(pa.concat_tables([requested, shared.unclaimed]), ATTRIBUTION_KEYS, ATTRIBUTION.sums)
@@ -72,7 +85,7 @@ class Settle(Step):
 
         reach = (ints(moved["window_start"]).max(initial=changed * self.window)) + idle
         following = paced_time[(paced_time >= stop) & (paced_time <= reach)] // self.window
-        return len(requested), np.arange(stretch.stop, following.max() + 1) if len(following) else NO_WINDOWS
+        return np.arange(stretch.stop, following.max() + 1) if len(following) else NO_WINDOWS
 
     def _booked(self, start: int, stop: int) -> pa.Table:
         view = self.views[ATTRIBUTION.name]
@@ -90,19 +103,26 @@ class Settle(Step):
             lasts = logged_windows(lines, self.window)[1] >= start // self.window
             return lasts & is_booked_as("logged", lines, self.config)
 
-        view, earliest = self.views[TRANSFERS.name], start - MAX_TRANSFER_DAYS * DAY_LENGTH
-        files = [file for file in view.files(earliest, stop) if file.reach >= start]
-        return self._standing(view.read(earliest, stop, _COLUMNS, files=files, where=wanted))
+        files = self._files_reaching(start, stop)
+        return self._standing(self.views[TRANSFERS.name].read(0, stop, _COLUMNS, files=files, where=wanted))
 
-    def _paced_lines(self, start: int, stop: int, measured: pa.Table) -> pa.Table:
+    def _files_reaching(self, start: int, stop: int) -> list[File]:
+        files = self.views[TRANSFERS.name].files(start - MAX_TRANSFER_DAYS * DAY_LENGTH, stop)
+        return [file for file in files if file.reach >= start]
+
+    def _paced_lines(self, start: int, stop: int, measured: pa.Table, remainders: pa.Table) -> pa.Table:
         """The lines that may be open, of the services that have payload to share."""
         services, view = pc.unique(measured["service"]), self.views[TRANSFERS.name]
         if not len(services):
             return self._standing(view.concat([], _COLUMNS))
-        earliest = start - int(max(self.config.services[name].max_open for name in services.to_pylist()) * SECOND)
-        return self._standing(
-            view.read(earliest, stop, _COLUMNS, where=lambda rows: pc.is_in(rows["service"], services))
-        )
+        recent, left_open = start - IDLE_WINDOWS * self.window, pc.unique(remainders["digest"])
+
+        def wanted(lines: pa.Table) -> Mask:
+            may_be_open = (ints(lines["start"]) >= recent) | mask(pc.is_in(lines["digest"], left_open))
+            return may_be_open & mask(pc.is_in(lines["service"], services))
+
+        longest = max(self.config.services[name].max_open for name in services.to_pylist())
+        return self._standing(view.read(start - int(longest * SECOND), stop, _COLUMNS, where=wanted))
 
     def _standing(self, lines: pa.Table) -> pa.Table:
         reach = int(self.config.id_reach * SECOND)

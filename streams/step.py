@@ -27,6 +27,7 @@ from .progress import Progress
 from .writers import SETTLE_WRITER, write
 
 ROWS_AT_ONCE = 1_000_000
+LONGEST_STRETCH = 1440
 NO_WINDOWS = np.zeros(0, dtype=np.int64)
 
 Look = Callable[[Spec], View]

@@ -1,5 +1,5 @@
 -- Every statement can be run again, so a migration that was cut short is simply repeated.
--- An insert's token is checked against the last 10,000 inserts: a week of one-minute windows.
+-- An insert's token is checked against the last 10,000 inserts, which is days of one-minute windows.
 
 CREATE TABLE IF NOT EXISTS loaded (
     target UUID COMMENT 'The table here. A table that is made anew starts with no cursor.',

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import subprocess
 import time
 from contextlib import closing, suppress
@@ -14,6 +15,7 @@ from tests.support import worlds
 from tests.support.books import CASES_CONFIG, as_lines
 from tests.support.model import expected
 from tests.support.needs import eventually, missing, needed
+from wanledger.core.errors import UnavailableError
 from wanledger.core.records import Flow, Report
 from wanledger.lab.broker import Broker
 from wanledger.streams.publishers import open_publisher, open_spool
@@ -181,3 +183,11 @@ def test_a_host_whose_clock_is_off_shows_in_sensor_health(new_books, kafka_table
     rows = [{"host": host, "minutes": minutes} | same for host, minutes in (("fast", 5), ("right", 0), ("slow", -7))]
     eventually(lambda: books.query(query), rows)
     up.stop()
+
+
+def test_a_catalog_that_never_answers_is_taken_for_down(new_books, monkeypatch):
+    monkeypatch.setattr("wanledger.store.catalog.ANSWER_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        books = new_books(f'{CASES_CONFIG}[iceberg]\nurl = "http://127.0.0.1:{silent.getsockname()[1]}"')
+        with pytest.raises(UnavailableError, match="Iceberg: timed out"):
+            books.pipeline()

@@ -35,6 +35,15 @@ def test_single_late_records_are_carried_forward_to_the_models_books(new_books, 
     assert books.verified().in_both() == expected(records, books.config)
 
 
+def test_work_that_is_cut_into_many_small_commits_gives_the_same_books(new_books, monkeypatch):
+    for name in ("settle.ROWS_AT_ONCE", "step.ROWS_AT_ONCE", "verify.ROWS_AT_ONCE", "book._FLOWS_AT_ONCE"):
+        monkeypatch.setattr(f"wanledger.streams.{name}", 15)
+    records = worlds.world(200)
+    books = new_books(worlds.CONFIG).book(records[::2], records[1::2])
+    assert len({row["batch"] for row in books.iceberg("attribution") if row["writer"] == "settle"}) > 4
+    assert books.verified().in_both() == expected(records, books.config)
+
+
 def test_which_windows_have_coverage_rows_does_not_depend_on_the_order(new_books):
     records = worlds.world(7)
     forwards = new_books(worlds.CONFIG).book(*split(records, random.Random(1), 4))

@@ -7,7 +7,7 @@ import typer
 
 from ..core.errors import UsageError, WanledgerError
 from ..core.secrets import redact
-from . import books, config, ingest, poll, query, sensor, up
+from . import books, config, demo, ingest, poll, query, sensor, up
 
 _EXTRAS = {
     "aiokafka": "kafka",
@@ -27,6 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    demo.demo,
     up.up,
     sensor.sensor,
     poll.poll,

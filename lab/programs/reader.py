@@ -17,7 +17,9 @@ def main() -> None:
     parser.add_argument("data", help="the file's name, in which {} is the number of the read")
     parser.add_argument("bytes", type=int)
     parser.add_argument("--jobs", type=int, default=1, help="how many processes read at once")
-    parser.add_argument("--every", type=float, help="read again after this many seconds, until stopped")
+    parser.add_argument("--every", type=float, default=0, help="read again after this many seconds")
+    parser.add_argument("--until", type=float, default=0, help="the Unix time after which no read begins")
+    parser.add_argument("--rate", type=float, default=0, help="at most this many bits a second")
     arguments = parser.parse_args()
     asker = {
         "user": pwd.getpwuid(os.getuid()).pw_name,
@@ -29,8 +31,8 @@ def main() -> None:
             break
     for number in itertools.count():
         request = asker | {"data": arguments.data.format(number), "bytes": arguments.bytes}
-        fetch(arguments.address, arguments.port, request)
-        if arguments.every is None:
+        fetch(arguments.address, arguments.port, request, arguments.rate)
+        if time.time() + arguments.every > arguments.until:
             return
         time.sleep(arguments.every)
 

@@ -1,0 +1,110 @@
+"""Runs the product's own commands on the demo's data folder."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...core.config import Config, load_config
+from ...core.errors import WanledgerError
+from ...core.text import printable
+from ...lab.broker import Broker
+from ...sql import statement
+from ...store.clickhouse import Database
+from ..options import CONFIG_NAME
+
+WANLEDGER = (sys.executable, "-m", "wanledger.cli")
+
+_PATIENCE_SECONDS = 120
+
+
+class Span(NamedTuple):
+    """The incident's windows, in Unix seconds."""
+
+    since: int
+    until: int
+    window: int
+
+
+def say(text: str) -> None:
+    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+
+
+def ask(database: Database, query: str, **parameters: int) -> list[dict[str, Any]]:
+    answer = database.query(statement(f"queries/{query}"), "JSONEachRow", **parameters)
+    return [json.loads(line) for line in answer.splitlines()]
+
+
+class Commands:
+    def __init__(self, data: Path, kafka: bool) -> None:
+        self.data = data.resolve()
+        self.config_file = self.data / CONFIG_NAME
+        self.kafka = kafka
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("WANLEDGER_")}
+        self._up: subprocess.Popen[bytes] | None = None
+        self._log = self.data / "up.log"
+
+    @contextmanager
+    def configured(self, lasting: str, passing: str, scratch: Path) -> Iterator[Config]:
+        """The broker and the `passing` settings end with the demo, so the file that stays has only the `lasting`."""
+        with ExitStack() as running:
+            running.callback(self.config_file.write_text, lasting)
+            if self.kafka:
+                say("Starting Kafka")
+                broker = running.enter_context(Broker(scratch / "kafka"))
+                passing += f'\n[kafka]\nbrokers = ["{broker.address}"]\npartitions = 2\n'
+            self.config_file.write_text(lasting + passing)
+            yield load_config(self.config_file)
+
+    def run(self, *arguments: str, stdin: bytes = b"") -> str:
+        command = [*WANLEDGER, *arguments, "--data", str(self.data)]
+        done = subprocess.run(command, input=stdin, capture_output=True, env=self.environment, check=False)
+        if done.returncode:
+            said = (done.stdout + done.stderr).decode(errors="replace").strip()
+            raise WanledgerError(f"`wanledger {arguments[0]}` failed:\n{said}")
+        return done.stdout.decode()
+
+    @contextmanager
+    def up(self) -> Iterator[None]:
+        # It is killed if the demo is, and Ctrl-C reaches it only through the demo.
+        command = ["setpriv", "--pdeathsig", "KILL", *WANLEDGER, "up", "--data", str(self.data), "--listen", "off"]
+        with self._log.open("wb") as log:
+            self._up = up = subprocess.Popen(command, stderr=log, env=self.environment, start_new_session=True)
+        try:
+            yield
+            up.terminate()
+            if up.wait():
+                raise self._failure("did not stop cleanly")
+        finally:
+            up.kill()
+            up.wait()
+
+    def await_start(self) -> None:
+        sign = '"assigned"' if self.kafka else '"started"'
+        self._await(lambda: sign in self._log.read_text(errors="replace"), "did not start")
+
+    def await_books(self, config: Config, span: Span, hosts: int) -> None:
+        """Returns when `up` has every host's report and the switch's bytes for each window."""
+        windows = (span.until - span.since) // span.window
+        complete = [{"reports": hosts * windows, "directions": 2 * windows}]
+        with closing(Database(config, self.data)) as database:
+            self._await(
+                lambda: ask(database, "demo_arrived", since=span.since, until=span.until) == complete,
+                "has not got every report and counter",
+            )
+
+    def _await(self, condition: Callable[[], bool], complaint: str) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._up and self._up.poll() is None and time.monotonic() < deadline:
+            if condition():
+                return
+            time.sleep(0.2)
+        raise self._failure(complaint)
+
+    def _failure(self, complaint: str) -> WanledgerError:
+        return WanledgerError(f"`wanledger up` {complaint}:\n{self._log.read_text(errors='replace')[-2000:]}")

@@ -1,0 +1,142 @@
+"""The demo's incident, played by real programs in the lab: calm, a flood, calm, and a copy that no sensor sees."""
+
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import msgspec
+
+from ..core.publisher import Publisher
+from ..core.records import Transfer
+from .hosts import Command, Host, LabError
+from .network import WAN_PORT, Lab
+
+CAPACITY = 100e6
+WINDOW_SECONDS = 5
+WINDOWS = 9
+FLOOD, UNWATCHED = range(2, 5), range(6, 8)
+
+_FILER_PORT, _DUPEDOG_PORT, _CASHY_PORT = 8000, 7100, 7200
+_COPY_RATE, _REPLICATION_RATE = 20e6, 30e6
+_FLOOD_JOBS = 40
+# A stage stops asking this long before its last window ends, so that its answers arrive within it.
+_LEEWAY_SECONDS = 0.7
+# Where `wanledger` lies, since the programs run without site-packages.
+_IMPORT_PATH = __file__.rsplit("/", 3)[0]
+
+_CONFIG = f"""\
+window = "{WINDOW_SECONDS}s"
+
+[sites.ny]
+networks = ["10.1.0.0/16", "fd00:1::/32"]
+hosts = ["ny*"]
+
+[sites.chi]
+networks = ["10.2.0.0/16", "fd00:2::/32"]
+hosts = ["ch*"]
+
+[services.dupedog]
+users = ["dupedog"]
+ports = [{_DUPEDOG_PORT}]
+booking = "paced"
+
+[services.cashy]
+users = ["cashy"]
+ports = [{_CASHY_PORT}]
+
+[links.ny-chi]
+ends = ["ny", "chi"]
+capacity = "{CAPACITY / 1e6:.0f}Mbps"
+measured_at = "chi"
+ports = [{{ device = "chi-edge", interface = "{WAN_PORT}" }}]
+"""
+
+
+class Scene(NamedTuple):
+    """A window that has just ended, and what began in it."""
+
+    start: int
+    news: str
+
+
+class Incident:
+    def __init__(self, lab: Lab) -> None:
+        self.config = f"{_CONFIG}framing = {lab.framing}\n"
+        self._filer = lab.add_host("ny9", "ny", 9)
+        self._services = lab.add_host("ch10", "chi", 10)
+        self._compute = lab.add_host("ch234", "chi", 234)
+        self._primary, self._replica = lab.add_host("ny50", "ny", 50), lab.add_host("ch50", "chi", 50)
+        self.watched = self._filer, self._services, self._compute
+
+    def start_servers(self, logs: Publisher) -> None:
+        filer, source = self._filer, (self._filer.name, self._filer.address)
+        _serve(filer, "filer", "filer", [_FILER_PORT])
+        _serve(filer, "dupedog", "filer", [_DUPEDOG_PORT])
+        _serve(self._primary, "filer", "filer", [_FILER_PORT])
+        self._dupedog = _serve(self._services, "dupedog", "dupedog", [_DUPEDOG_PORT, *source, _COPY_RATE])
+        cashy = _serve(self._services, "cashy", "cashy", [_CASHY_PORT, *source, _FILER_PORT])
+        for service in (self._dupedog, cashy):
+            threading.Thread(target=_publish_log, args=(service.stdout, logs), daemon=True).start()
+
+    def play(self, since: int) -> Iterator[Scene]:
+        """Takes WINDOWS windows, from the one that starts at `since`."""
+        stages = {0: self._calm, FLOOD.start: self._flood, UNWATCHED.start: self._replicate}
+        endings = {FLOOD.stop: "eric's jobs have finished", UNWATCHED.stop: "the filers are in step"}
+        for number in range(WINDOWS):
+            start = since + number * WINDOW_SECONDS
+            time.sleep(max(start - time.time(), 0))
+            news = stages[number](start) if number in stages else endings.get(number, "")
+            time.sleep(max(start + WINDOW_SECONDS - time.time(), 0))
+            yield Scene(start, news)
+        self._dupedog.kill()
+
+    def _calm(self, start: int) -> str:
+        services, often = self._services.address, ["--every", 0.5, *_until(start, WINDOWS)]
+        _read(self._compute, "mei:train_alpha", "train", [services, _DUPEDOG_PORT, "/models/alpha.tar", 10**10])
+        _read(self._compute, "raj:nightly_risk", "backtest", [services, _DUPEDOG_PORT, "/risk/book.db", 10**10])
+        _read(self._compute, "ana:tick_import", "etl", [services, _CASHY_PORT, "/ticks/{}.bin", 200_000, *often])
+        return "mei and raj copy files with DupeDog; ana reads through Cashy"
+
+    def _flood(self, start: int) -> str:
+        eric, until = "eric:trade_simulation", _until(start, len(FLOOD))
+        direct = [self._filer.address, _FILER_PORT, "/ticks/2019.bin", 150_000, "--jobs", _FLOOD_JOBS, "--every", 0]
+        cached = [self._services.address, _CASHY_PORT, "/quotes/{}.bin", 100_000, "--every", 0.5]
+        for arguments in (direct, cached):
+            _read(self._compute, eric, "sim", [*map(str, arguments), *until])
+        return f"eric starts {_FLOOD_JOBS} jobs that all read one file in New York"
+
+    def _replicate(self, start: int) -> str:
+        pace: Command = ["--every", 0, "--rate", _REPLICATION_RATE, *_until(start, len(UNWATCHED))]
+        _read(self._replica, "filer:", "replicate", [self._primary.address, _FILER_PORT, "/snapshot", 10**6, *pace])
+        return "two filers with no sensor replicate"
+
+
+def _until(start: int, windows: int) -> Command:
+    return ["--until", start + windows * WINDOW_SECONDS - _LEEWAY_SECONDS]
+
+
+def _command(host: Host, name: str, module: str, arguments: Command) -> Command:
+    return [*host.python(name), "-m", f"{__package__}.programs.{module}", *arguments]
+
+
+def _serve(host: Host, user: str, module: str, arguments: Command) -> subprocess.Popen[str]:
+    command = _command(host, user, module, arguments)
+    server = host.start(command, user=user, env={"PYTHONPATH": _IMPORT_PATH}, stdout=subprocess.PIPE)
+    if not server.stdout or not server.stdout.readline():
+        raise LabError(f"{user} did not start on {host.name}")
+    return server
+
+
+def _read(host: Host, owner: str, program: str, arguments: Command) -> None:
+    user, _, workflow = owner.partition(":")
+    env = {"PYTHONPATH": _IMPORT_PATH, "WANLEDGER_WORKFLOW": workflow}
+    # When the lab closes, a reader may see its server go first.
+    host.start(_command(host, program, "reader", arguments), user=user, env=env, stderr=subprocess.DEVNULL)
+
+
+def _publish_log(log: IO[str], publisher: Publisher) -> None:
+    with log:
+        for line in log:
+            publisher.publish([msgspec.json.decode(line, type=Transfer, strict=False)])

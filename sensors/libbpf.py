@@ -133,6 +133,9 @@ class Object:
             self.close()
             raise error
         _complaints.clear()
+        # Loading reads all of the kernel's types, and glibc would keep that memory.
+        if hasattr(_libc, "malloc_trim"):
+            _libc.malloc_trim(0)
 
     def map(self, name: str) -> Map:
         return Map(self._map_handle(name), name)

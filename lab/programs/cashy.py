@@ -16,7 +16,7 @@ def deliver(request: Request, client: socket.socket) -> None:
     origin, address, port = sys.argv[2:]
     here, start = socket.gethostname(), time.time()
     if request["data"] not in _held:
-        fetch(address, int(port), request)
+        fetch(address, int(port), {"bytes": request["bytes"]})
         _held.add(request["data"])
         log_transfer("cashy", request | {"from": origin, "to": here}, start=start, end=time.time())
         start = time.time()

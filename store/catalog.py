@@ -1,5 +1,6 @@
 """Opens the Iceberg catalog: SQLite in the data folder, or a REST catalog."""
 
+import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,11 +20,18 @@ EMBEDDED_NAMESPACE = "wanledger"
 ANSWER_SECONDS = 60
 
 
+class OvertakenError(UnavailableError):
+    """Another process changed the table first, and nothing was committed. Take a new view and work it out again."""
+
+
 @contextmanager
 def iceberg_errors() -> Iterator[None]:
     """Turns what the catalog and its storage raise when they are down or full into the error that means "wait"."""
     try:
         yield
+    except FileNotFoundError as error:
+        # Most likely maintenance has removed it, and a new view no longer needs it.
+        raise OvertakenError(f"Iceberg: {error}") from error
     except DBAPIError as error:
         raise UnavailableError(f"Iceberg catalog: {error.orig}") from error
     except (OSError, RESTError, CommitStateUnknownException) as error:
@@ -44,7 +52,10 @@ def _embedded_catalog(folder: Path) -> Catalog:
         "py-io-impl": f"{LocalIO.__module__}.{LocalIO.__name__}",
         FOLDER_PROPERTY: str(folder),
     }
-    return SqlCatalog("wanledger", **properties)
+    # Two first starts at once would both try to make the catalog's own tables.
+    with (folder / "catalog.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return SqlCatalog("wanledger", **properties)
 
 
 def _rest_catalog(settings: Iceberg) -> Catalog:

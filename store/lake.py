@@ -17,9 +17,9 @@ from pyiceberg.transforms import DayTransform
 from sqlalchemy.exc import IntegrityError
 
 from ..core.config import Config
-from ..core.errors import UsageError
+from ..core.errors import UnavailableError, UsageError
 from .catalog import EMBEDDED_NAMESPACE, iceberg_errors, open_catalog
-from .schemas import FORMAT, TABLES, Spec
+from .schemas import FORMAT, REPORTS, TABLES, Spec
 from .view import FORMAT_KEY, WINDOW_KEY, View
 
 _PROPERTIES = {
@@ -36,24 +36,38 @@ _PROPERTIES = {
 }
 
 
+class _MissingTableError(UnavailableError):
+    pass
+
+
 class Lake:
     def __init__(self, config: Config, data: Path) -> None:
         """Checks the tables that exist, and changes none."""
         self._window = config.window_seconds
         self._namespace = config.iceberg.namespace if config.iceberg else EMBEDDED_NAMESPACE
         self.missing: list[Spec] = []
+        # Tells these books from any others, once their tables exist.
+        self.identity = ""
         with iceberg_errors():
             self._catalog = open_catalog(config.iceberg, data)
+        used = False
         for spec in TABLES:
             try:
-                self.view(spec)
-            except (NoSuchTableError, NoSuchNamespaceError):
+                used |= bool(self.view(spec).batches)
+            except _MissingTableError:
                 self.missing.append(spec)
+        if used:
+            # A table is made before any has rows, so this one was dropped; an empty one would pass for the truth.
+            for spec in self.missing:
+                self.view(spec)
 
     def view(self, spec: Spec) -> View:
         """The table as it stands now."""
-        with iceberg_errors():
-            view = View(spec, self._catalog.load_table((self._namespace, spec.name)))
+        try:
+            with iceberg_errors():
+                view = View(spec, self._catalog.load_table((self._namespace, spec.name)))
+        except (NoSuchTableError, NoSuchNamespaceError):
+            raise _MissingTableError(f"Iceberg has no table {spec.name}: restore the catalog from a backup") from None
         if (window := int(view.properties[WINDOW_KEY])) != self._window:
             raise UsageError(f'window: the stored books have "{window}s"; keep that, or start new books elsewhere')
         return view
@@ -68,6 +82,7 @@ class Lake:
                 with contextlib.suppress(TableAlreadyExistsError, CommitFailedException):
                     self._create(self.missing[-1])
                 self.missing.pop()
+        self.identity = self.view(REPORTS).uuid[:8]
 
     def _create(self, spec: Spec) -> None:
         schema = assign_fresh_schema_ids(Catalog._convert_schema_if_needed(spec.schema))

@@ -19,9 +19,9 @@ from pyiceberg.table import Table, Transaction
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.update.snapshot import ExpireSnapshots
 
-from ..core.errors import UnavailableError, WanledgerError
+from ..core.errors import WanledgerError
 from ..core.windows import FOREVER
-from .catalog import iceberg_errors
+from .catalog import OvertakenError, iceberg_errors
 from .datafiles import DAY_LENGTH, File, forget, list_files, list_manifests, long_bound, read_file, write_file
 from .schemas import FORMAT, Spec
 
@@ -37,10 +37,6 @@ _MOST_SNAPSHOTS = 4
 _COMMIT_TRIES = 50
 
 Cursor = Mapping[str, int]
-
-
-class OvertakenError(UnavailableError):
-    """Another process wrote first, and nothing was committed. Take a new view and work it out again."""
 
 
 class View:
@@ -159,28 +155,30 @@ class View:
 
     def append(self, rows: pa.Table, writers: Collection[str], properties: Mapping[str, int] | None = None) -> "View":
         """Commits rows, which name their writers, as the next batch of all of `writers`. Gives the view after it."""
-        stamps = {"batch": self.next_batch, "booked_at": time.time_ns() // 1000}
-        for name, value in stamps.items():
-            rows = rows.append_column(name, pa.repeat(pa.scalar(value, self.spec.schema.field(name).type), len(rows)))
-        rows = rows.select(self.spec.schema.names).cast(self.spec.schema)
+        properties = properties or {}
         with iceberg_errors():
-            added = [write_file(self.table, self.spec, day, [part]) for day, part in _by_day(rows, self.spec.time)]
-        batches = {_BATCH_PREFIX + writer: self.next_batch for writer in writers}
-        return self.commit(added, (), {**batches, **(properties or {})})
+            # A step may have held this view for long. Only a sweep from now on could take the new files.
+            now = View(self.spec, copy.copy(self.table).refresh())
+            batches = {_BATCH_PREFIX + writer: now.next_batch for writer in writers}
+            self._check_unchanged(now.table, [*batches, *properties])
+            for name, value in (("batch", now.next_batch), ("booked_at", time.time_ns() // 1000)):
+                stamp = pa.scalar(value, self.spec.schema.field(name).type)
+                rows = rows.append_column(name, pa.repeat(stamp, len(rows)))
+            rows = rows.select(self.spec.schema.names).cast(self.spec.schema)
+            added = [write_file(now.table, self.spec, day, [part]) for day, part in _by_day(rows, self.spec.time)]
+        return now.commit(added, (), {**batches, **properties})
 
     def commit(
         self, added: Sequence[DataFile], removed: Sequence[File], properties: Mapping[str, int], *, expire: bool = False
     ) -> "View":
-        """Goes through only if these properties, the horizon and the format are still as this view saw them.
+        """Goes through only if these properties are still as this view saw them, and there has been no sweep.
 
         Older snapshots expire once there are a few of them, or at once with `expire`.
         """
         table = copy.copy(self.table)
-        guarded = [*properties, HORIZON_KEY, SWEEPS_KEY, FORMAT_KEY]
         with iceberg_errors():
             for attempt in range(_COMMIT_TRIES):
-                if any(table.properties.get(key) != self.properties.get(key) for key in guarded):
-                    break
+                self._check_unchanged(table, [*properties, SWEEPS_KEY])
                 try:
                     with _Transaction(table) as transaction:
                         _stage(transaction, added, removed, properties)
@@ -194,7 +192,11 @@ class View:
                 else:
                     forget(removed)
                     return View(self.spec, table)
-        raise OvertakenError(f"another process wrote to {self.spec.name} first")
+        raise OvertakenError(f"other processes changed {self.spec.name} first")
+
+    def _check_unchanged(self, table: Table, keys: Iterable[str]) -> None:
+        if any(table.properties.get(key) != self.properties.get(key) for key in (*keys, HORIZON_KEY, FORMAT_KEY)):
+            raise OvertakenError(f"another process wrote to {self.spec.name} first")
 
 
 class _Transaction(Transaction):

@@ -8,15 +8,16 @@ import pyarrow as pa
 from ..core import metrics
 from ..core.windows import show_time
 from ..reconcile.columns import ints, replace, same
-from ..store.schemas import REJECTS, REPORTS
+from ..store.schemas import REJECTS, REPORTS, Spec
 from ..store.view import View
 from .route import Line, Routed, reject
+from .step import Look
 from .writers import ROUTE_WRITER, SETTLE_WRITER, by_lane, write
 
 
-def keep(view: View, rows: pa.Table, window: int) -> Routed:
+def keep(look: Look, spec: Spec, rows: pa.Table, window: int) -> Routed:
     """Gives the rejects for the records that are too old to be kept."""
-    spec = view.spec
+    view = look(spec)
     too_old = ints(rows[spec.time]) < (0 if spec is REJECTS else view.horizon)
     refused = _past_retention(rows.filter(too_old), view) if too_old.any() else {}
     digests = ints(rows["digest"])

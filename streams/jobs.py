@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from ..core import metrics
+from ..core import health, metrics
 from ..core.errors import BadRecordError
 from ..store.schemas import TOTALS
 from ..store.view import Cursor
@@ -75,6 +75,7 @@ class RouteJob(Job):
         offsets, messages, now = self.offsets, self._messages[:], time.time()
         metrics.LAG.labels(self.name).set(now - min((message.appended_at or now for message in messages), default=now))
         if not messages:
+            health.succeeded(self.name)
             return True
         lines = (_line(message) for message in messages if message.value.strip())
         if not await self._attempt(lambda: self._handoff.send(route(lines, self._config))):
@@ -151,7 +152,8 @@ class SettleJob(_StoringJob):
     async def turn(self, partitions: set[int]) -> bool:
         if not partitions:
             self._ran_for = None
-            return await self._attempt(lambda: None)
+            health.succeeded(self.name)
+            return True
         now, before = time.time(), self._totals
         if abs(now - self._looked_at) >= self._LOOK_SECONDS:
             if not await self._attempt(self._look):

@@ -4,6 +4,7 @@ import logging
 import random
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -11,11 +12,12 @@ from ..core.config import Config
 from ..core.sites import Sites
 from ..core.windows import SECOND
 from ..reconcile.columns import Ints
+from ..store.catalog import OvertakenError
 from ..store.clickhouse import Database
 from ..store.lake import Lake
 from ..store.mirror import follow, refill
 from ..store.schemas import MIRRORED, RECORDS, REJECTS, Spec
-from ..store.view import Cursor, OvertakenError
+from ..store.view import Cursor
 from .book import Book
 from .cover import Cover
 from .intake import keep
@@ -28,7 +30,8 @@ from .writers import BOOK_WRITERS, LANES
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-_TRIES = 100
+_TRIES = 50
+_REBOOK_SECONDS = 2
 
 
 def until_first(work: Callable[[], T]) -> T:
@@ -72,7 +75,7 @@ class Pipeline:
         for spec in RECORDS:
             if spec.name in routed:
                 rows = routed[spec.name]
-                rejects = until_first(lambda: keep(self.lake.view(spec), rows, window))  # noqa: B023
+                rejects = until_first(partial(keep, self.lake.view, spec, rows, window))
                 refused += len(rejects.get(REJECTS.name, ()))
                 routed = merge([routed, rejects])
         return refused
@@ -101,11 +104,7 @@ class Pipeline:
 
     def rebook(self, start: int, stop: int) -> int:
         """Works out every window in a range of time again. Gives their number."""
-
-        def again(begin: Callable[[], Step]) -> int:
-            return until_first(lambda: self._run(step := begin(), step.windows_between(start, stop)))
-
-        return max(map(again, self.steps(self.lake.view)))
+        return max(self._rebook(begin, start, stop) for begin in self.steps(self.lake.view))
 
     def load(self) -> None:
         """Brings ClickHouse up to Iceberg."""
@@ -113,7 +112,7 @@ class Pipeline:
             self._migrate()
             for spec in MIRRORED:
                 if (batches := self.lake.view(spec).batches) != self._loaded.get(spec):
-                    follow(self.database, spec, self.lake.view)
+                    until_first(partial(follow, self.database, spec, self.lake.view))
                     self._loaded[spec] = batches
         except Exception:
             # It may come back empty, or from a backup.
@@ -137,6 +136,19 @@ class Pipeline:
         self.book()
         self.settle()
         self.load()
+
+    def _rebook(self, begin: Callable[[], Step], start: int, stop: int) -> int:
+        """In runs of a few seconds each, since a longer one would always be overtaken by the live books."""
+        windows = (step := begin()).windows_between(start, stop)
+        done, size = 0, 1
+        with self.progress(f"{step.name}: windows", len(windows)) as advance:
+            while len(some := windows[done : done + size]):
+                began = time.monotonic()
+                until_first(lambda: begin().run(some, quietly))
+                done += len(some)
+                advance(len(some))
+                size = size * 4 if time.monotonic() - began < _REBOOK_SECONDS / 4 else max(1, size * 3 // 4)
+        return done
 
     def _run(self, step: Step, forced: Ints = NO_WINDOWS) -> int:
         if windows := step.run(forced, self.progress):

@@ -59,7 +59,7 @@ class Settle(Step):
             last = np.where(is_booked_as("logged", lines, self.config) | (first < stretch.start), last, stretch.stop)
             for edge, step in ((first, 1), (last + 1, -1)):
                 np.add.at(opened, np.clip(edge - stretch.start, 0, len(stretch)), step)
-        return stretch[: max(1, np.searchsorted(opened[:-1].cumsum().cumsum(), ROWS_AT_ONCE))]
+        return stretch[: max(1, int(np.searchsorted(opened[:-1].cumsum().cumsum(), ROWS_AT_ONCE)))]
 
     def _settle(self, stretch: range, changed: int) -> Ints:
         """Gives the later windows that must follow, because a remainder may differ."""

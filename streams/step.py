@@ -99,7 +99,7 @@ class Step(ABC):
 
     def run(self, forced: Ints, progress: Progress) -> int:
         """Brings the outputs up to date, and `forced` windows too. Gives the number of windows worked out."""
-        windows = np.union1d(self.stale_windows(), forced)
+        windows = np.union1d(self.stale_windows(), forced[forced >= self.first_window])
         with progress(f"{self.name}: windows", len(windows)) as advance:
             for done in self.recompute(windows):
                 if sum(len(rows) for parts in self.pending.values() for rows in parts) >= ROWS_AT_ONCE:

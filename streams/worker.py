@@ -36,7 +36,8 @@ class Worker:
         self._pipeline = pipeline
         self._kafka = kafka
         self._stop = stop
-        self._group = f"{kafka.prefix}.workers"
+        # Offsets say what one set of books has stored, so other books on the same topics get a group of their own.
+        self._group = f"{kafka.prefix}.workers.{pipeline.lake.identity}"
         self._unloaded = threading.Event()
         self._app: Any = None
         self._assigned: set[Partition] = set()

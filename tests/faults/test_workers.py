@@ -86,3 +86,20 @@ def test_ingest_beside_up_on_the_same_windows_books_each_byte_once(new_books):
     runs = [books.start("ingest", books.file(records[n::3] + records[:40], f"{n}.jsonl")) for n in range(3)]
     assert [run.process.wait(200) for run in runs] == [0, 0, 0]
     assert_whole(books, records, up)
+
+
+def test_the_first_runs_on_a_new_folder_may_start_at_once(new_books):
+    books, records = new_books(worlds.CONFIG), worlds.world(34, windows=10)
+    runs = [books.start("ingest", books.file(records[n::3], f"{n}.jsonl")) for n in range(3)]
+    assert [run.process.wait(200) for run in runs] == [0, 0, 0]
+    assert_whole(books, records)
+
+
+def test_workers_with_separate_stores_each_get_the_whole_books(new_books, kafka_table):
+    both, records = [new_books(worlds.CONFIG + kafka_table) for _ in range(2)], worlds.world(35, windows=10)
+    workers = [books.start("up") for books in both]
+    for worker in workers:
+        worker.ready()
+    both[0].produce(records)
+    for books, worker in zip(both, workers, strict=True):
+        assert_whole(books, records, worker)

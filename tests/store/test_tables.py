@@ -9,8 +9,8 @@ from tests.support import worlds
 from tests.support.model import expected
 from tests.support.records import flow, report
 from wanledger.store import upkeep, view
+from wanledger.store.catalog import OvertakenError
 from wanledger.store.schemas import FLOW, MIRRORED, NFS_ROW, TABLES, TOTALS
-from wanledger.store.view import OvertakenError
 
 DOCS = Path(__file__).parents[2] / "docs"
 IN_CLICKHOUSE = {"string": "String", "int64": "Int64", "int32": "UInt16", "double": "Float64", "timestamp": "DateTime"}
@@ -63,6 +63,18 @@ def test_a_file_swept_before_its_commit_is_never_committed(lake, books, monkeypa
     with pytest.raises(OvertakenError):
         lake.view(TOTALS).append(*totals("a"))
     assert books.iceberg("totals") == []
+
+
+def test_a_view_from_before_a_sweep_can_still_append(lake, books):
+    old = lake.view(TOTALS)
+    upkeep.sweep(lake.view(TOTALS), now=0, min_age=0)
+    old.append(*totals("a"))
+    assert len(books.iceberg("totals")) == 1
+
+
+def test_a_table_that_was_dropped_is_not_quietly_made_again(books):
+    books.book([report()]).table("totals").catalog.drop_table("wanledger.totals")
+    assert "Iceberg has no table totals" in books.run("ingest", books.file([]), status=1).stderr
 
 
 def test_two_compactions_of_the_same_files_do_not_double_them(lake, books):

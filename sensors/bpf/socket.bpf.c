@@ -164,10 +164,6 @@ INLINE void count(struct __sk_buff *skb, int outgoing)
             int accepted = base->sk_max_ack_backlog || has_listener(skb, &flow.local, local_port, packet.is_v6);
             state->role = accepted ? SERVER : CLIENT;
         }
-        // The tracepoints fire only when a call returns, which may be gigabytes later. While a task holds the
-        // socket's lock nothing else sends on it, so that task is the current one. Closing is not using.
-        if (outgoing && base->sk_lock.owned && (phase == TCP_ESTABLISHED || phase == TCP_CLOSE_WAIT))
-            claim(state, sk);
         if (outgoing && phase != TCP_LISTEN)
             counted = first_sent(skb, &packet, state, tcp, whole);
         flow.role = state->role;
@@ -192,10 +188,30 @@ add:
         __sync_fetch_and_add(&row->retransmitted_bytes, whole.bytes - counted.bytes);
 }
 
+// The tracepoints fire only when a call returns, which may be gigabytes later. While a task holds a TCP socket's
+// lock nothing else sends on it, so that task is the current one. Closing is not using.
+INLINE void claim_for_sender(struct __sk_buff *skb)
+{
+    struct bpf_sock *sk = skb->sk;
+    if (skb->ifindex == LOOPBACK || !sk || !(sk = bpf_sk_fullsock(sk)))
+        return;
+    struct sock *tcp = (void *)bpf_skc_to_tcp_sock(sk);
+    if (tcp && tcp->sk_lock.owned && (sk->state == TCP_ESTABLISHED || sk->state == TCP_CLOSE_WAIT))
+        claim(bpf_sk_storage_get(&sockets, sk, NULL, CREATE), sk);
+}
+
+// Apart from the claim, since the two together need more stack than Linux 6.12 allows.
+FUNCTION int count_outgoing(struct __sk_buff *skb)
+{
+    count(skb, 1);
+    return 0;
+}
+
 SEC("cgroup_skb/egress")
 int on_egress(struct __sk_buff *skb)
 {
-    count(skb, 1);
+    claim_for_sender(skb);
+    count_outgoing(skb);
     return PASS;
 }
 

@@ -1,14 +1,18 @@
 """The `wanledger` command."""
 
+import logging
 import os
 import sys
+import time
+import traceback
 
 import typer
 
-from ..core.errors import UsageError, WanledgerError
+from ..core.errors import RestartError, UsageError, WanledgerError
 from ..core.secrets import redact
 from . import books, config, demo, ingest, poll, query, sensor, up
 
+_RESTART_PAUSE_SECONDS = 2
 _EXTRAS = {
     "aiokafka": "kafka",
     "chdb": "embedded",
@@ -51,13 +55,30 @@ def _run() -> None:
         raise
 
 
-def main() -> None:
+def _status() -> int:
     try:
         _run()
+    except SystemExit as done:
+        return int(done.code or 0)
+    except RestartError as error:
+        logging.getLogger(__name__).error("starting afresh", extra={"reason": error})
+        time.sleep(_RESTART_PAUSE_SECONDS)
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
     except WanledgerError as error:
         print(f"wanledger: {redact(str(error))}", file=sys.stderr)
-        sys.exit(error.status)
+        return error.status
     except BrokenPipeError:
         # The reader has left, as `head` does; Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
+    except Exception:
+        print(redact(traceback.format_exc()), end="", file=sys.stderr)
+    return 1
+
+
+def main() -> None:
+    status = _status()
+    if "faust" in sys.modules:
+        # Python would wait for Faust's threads, which do not end while Kafka is down.
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)

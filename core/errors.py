@@ -17,6 +17,10 @@ class UnavailableError(WanledgerError):
     """Something outside is down or full: wait and try again."""
 
 
+class RestartError(WanledgerError):
+    """The process cannot go on, but a new one can."""
+
+
 class BadRecordError(ValueError):
     """One record is refused. Its neighbours are not affected."""
 

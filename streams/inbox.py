@@ -19,8 +19,11 @@ from .route import Routed, size_of
 R = TypeVar("R")
 
 FULL_BYTES = 192 * 2**20
-# How long a late record waits for others like it.
-_LINGER_SECONDS = 1
+# Each run works a late record's whole window out again, so late records wait for more: a second, and another for each
+# MiB of them, for as long as they keep coming.
+_BYTES_A_SECOND = 2**20
+_LONGEST_WAIT_SECONDS = 30
+_QUIET_SECONDS = 4
 
 
 class Held(NamedTuple, Generic[R]):
@@ -39,6 +42,7 @@ class Inbox(Generic[R]):
         self._window = config.window_seconds
         self._grace = grace
         self._size = 0
+        self._last_late = 0.0
         self.held: list[Held[R]] = []
 
     @property
@@ -52,7 +56,8 @@ class Inbox(Generic[R]):
     def add(self, routed: Routed, receipt: R, now: float) -> None:
         open_from = (self.last_closed(now) + 1) * self._window
         late = any(_latest_times(name, rows).min() < open_from * SECOND for name, rows in routed.items())
-        due = now + _LINGER_SECONDS if late else open_from + self._window + self._grace
+        due = now if late else open_from + self._window + self._grace
+        self._last_late = now if late else self._last_late
         arrivals = [ints(rows["received_at"]).min() / SECOND for name, rows in routed.items() if name != REJECTS.name]
         self.held.append(Held(routed, receipt, due, late, min(arrivals, default=now)))
         self._size += size_of(routed)
@@ -60,8 +65,13 @@ class Inbox(Generic[R]):
     def due(self, now: float) -> list[Held[R]]:
         """What should be stored now. It stays here until it is released."""
         self._lag.set(max(0, now - min((held.since for held in self.held), default=now)))
+        waits = min(1 + self._size / _BYTES_A_SECOND, _LONGEST_WAIT_SECONDS)
+        if now >= self._last_late + _QUIET_SECONDS:
+            waits = 0
         # A due time far ahead means that the clock has stepped back.
-        ripe = [self.full or not now < held.due <= now + 2 * self._window for held in self.held]
+        ripe = [
+            self.full or now >= held.due + waits * held.late or held.due > now + 2 * self._window for held in self.held
+        ]
         if not any(ripe):
             return []
         return [held for held, is_ripe in zip(self.held, ripe, strict=True) if is_ripe or held.late]

@@ -1,7 +1,6 @@
 """One Faust worker with the three jobs. Start as many as the load needs: Kafka deals the partitions among them."""
 
 import asyncio
-import contextlib
 import logging
 import ssl
 import threading
@@ -11,11 +10,12 @@ from functools import partial
 from typing import Any
 
 import faust
+from aiokafka import TopicPartition
 from faust.types import TP
 
 from ..core import health
 from ..core.backends import Kafka
-from ..core.errors import UnavailableError, UsageError, WanledgerError
+from ..core.errors import RestartError, UnavailableError, UsageError
 from .handoff import Handoff, book_topic, input_topics, settle_topic
 from .jobs import BookJob, Job, RouteJob, SettleJob
 from .kafka import sasl_password
@@ -32,6 +32,8 @@ _LOG_APPEND_TIME = 1
 
 
 class Worker:
+    """Faust cannot always end its threads, so the process must end, or start afresh, after `run`."""
+
     def __init__(self, pipeline: Pipeline, kafka: Kafka, stop: threading.Event) -> None:
         self._pipeline = pipeline
         self._kafka = kafka
@@ -40,6 +42,7 @@ class Worker:
         self._group = f"{kafka.prefix}.workers.{pipeline.lake.identity}"
         self._unloaded = threading.Event()
         self._app: Any = None
+        self._reachable = False
         self._assigned: set[Partition] = set()
         self._fatal: BaseException | None = None
         grace = pipeline.config.grace_seconds
@@ -59,7 +62,8 @@ class Worker:
         return bool(self._partitions([settle_topic(self._kafka)]))
 
     def run(self) -> None:
-        asyncio.run(self._run())
+        # Not asyncio.run, which would wait for Faust's tasks to end.
+        asyncio.new_event_loop().run_until_complete(self._run())
         if self._fatal:
             raise self._fatal
         # So that a clean stop leaves nothing stored but unbooked.
@@ -100,51 +104,59 @@ class Worker:
             await self._commit(job)
 
     async def _commit(self, job: Job) -> None:
+        """A commit that fails only means a longer replay, and the next turn tries again."""
         offsets, app = job.offsets, self._app
-        if app and not app.rebalancing and offsets.generation == app.consumer_generation_id:
-            ready = offsets.to_commit()
-            # Faust has no public way to commit offsets that it has not tracked itself.
-            commit = app.consumer._commit({TP(*partition): n for partition, n in ready.items()}) if ready else None
-            with contextlib.suppress(TimeoutError):
-                if commit and await asyncio.wait_for(commit, _PROBE_SECONDS):
-                    offsets.committed(ready)
+        current = app and not app.rebalancing and offsets.generation == app.consumer_generation_id
+        if not (current and self._reachable and (ready := offsets.to_commit())):
+            return
+        # Faust has no public way to commit offsets that it does not track, and its private one crashes on any error.
+        thread = app.consumer._thread
+        commit = thread._consumer.commit({TopicPartition(*partition): n for partition, n in ready.items()})
+        try:
+            outcome = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(commit, thread.thread_loop))
+        except RuntimeError:
+            # Its loop is closed: Faust has crashed, which `_consume` is about to see.
+            commit.close()
+            return
+        await asyncio.wait([outcome], timeout=_PROBE_SECONDS)
+        if not outcome.cancel() and not outcome.cancelled() and not outcome.exception():
+            offsets.committed(ready)
 
     def _partitions(self, topics: Sequence[str]) -> set[int]:
         return {number for topic, number in self._assigned if topic in topics}
 
     async def _consume(self) -> None:
-        """Keeps a Faust app running. One that has crashed is replaced, and resumes at the committed offsets."""
+        """Runs the Faust app, which outlasts an outage by itself; a probe tells the health endpoint of one."""
         probe = Handoff(self._kafka, self._pipeline.config)
-        while not self._stop.is_set():
-            try:
-                await asyncio.to_thread(probe.make_topics)
-                await self._consume_until_crash(probe)
-            except UnavailableError as error:
-                health.failed("kafka", error)
-            await self._pause(RETRY_SECONDS)
-
-    async def _consume_until_crash(self, probe: Handoff) -> None:
+        while not await self._probe(probe):
+            if not await self._pause(RETRY_SECONDS):
+                return
         reader = GapReader(self._kafka, self._group)
         app = self._new_app(reader)
-        starting = asyncio.ensure_future(app.start())
-        try:
-            probed_at = time.monotonic()
-            while await self._pause(_TURN_SECONDS):
-                if crash := app._crash_reason or (starting.done() and starting.exception()):
-                    raise UnavailableError(f"Kafka: {crash!r}")
-                if time.monotonic() > probed_at + _PROBE_SECONDS:
-                    await asyncio.to_thread(probe.make_topics)
-                    probed_at = time.monotonic()
-                if self._app:
-                    health.succeeded("kafka")
-        finally:
-            if self._stop.is_set():
-                for job in self._topics:
-                    await self._commit(job)
-            self._app, self._assigned = None, set()
-            starting.cancel()
+        starting, probed_at = asyncio.ensure_future(app.start()), time.monotonic()
+        while await self._pause(_TURN_SECONDS):
+            if crash := app._crash_reason or (starting.done() and starting.exception()):
+                raise RestartError(f"Faust has crashed: {crash!r}")
+            if time.monotonic() > probed_at + _PROBE_SECONDS:
+                await self._probe(probe)
+                probed_at = time.monotonic()
+            if self._app and self._reachable:
+                health.succeeded("kafka")
+        if await self._probe(probe):
+            for job in self._topics:
+                await self._commit(job)
+            self._app = None
             await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_STOPPING_SECONDS)
-            await asyncio.to_thread(reader.close)
+
+    async def _probe(self, probe: Handoff) -> bool:
+        try:
+            await asyncio.to_thread(probe.make_topics)
+        except UnavailableError as error:
+            health.failed("kafka", error)
+            self._reachable = False
+        else:
+            self._reachable = True
+        return self._reachable
 
     def _new_app(self, reader: GapReader) -> Any:
         timeout = float(self._kafka.session_timeout)
@@ -185,14 +197,11 @@ class Worker:
         return app
 
     async def _agent(self, job: Job, reader: GapReader, stream: Any) -> None:
-        try:
+        async def receive_all() -> None:
             async for event in stream.events():
                 await self._receive(job, reader, event.message)
-        except UnavailableError as error:
-            await stream.app.crash(error)
-        except WanledgerError as error:
-            self._fatal = error
-            self._stop.set()
+
+        await self._or_stop(receive_all())
 
     async def _receive(self, job: Job, reader: GapReader, raw: Any) -> None:
         while job.full and raw.generation_id == job.offsets.generation:
@@ -204,7 +213,13 @@ class Worker:
             (raw.topic, raw.partition), raw.offset, raw.value or b"", dict(raw.headers or ()), appended_at
         )
         expected = job.offsets.expected.get(message.partition)
-        missed = [] if expected == message.offset else await asyncio.to_thread(reader.before, message, expected)
+        missed: list[Message] = []
+        while expected != message.offset:
+            try:
+                missed = await asyncio.to_thread(reader.before, message, expected)
+                break
+            except UnavailableError:
+                await asyncio.sleep(RETRY_SECONDS)
         for each in (*missed, message):
             job.offsets.hold(each.partition, each.offset)
             job.take(each)

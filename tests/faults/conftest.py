@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.needs import needed
 from tests.support.servers import ClickHouseFront, RestCatalog
+from wanledger.lab.broker import Broker
 
 
 class Fault:
@@ -39,3 +41,12 @@ def catalog(tmp_path):
 def front(tmp_path):
     with ClickHouseFront(tmp_path / "front") as server:
         yield server
+
+
+@pytest.fixture
+def own_broker(tmp_path):
+    with needed():
+        broker = Broker(tmp_path / "kafka")
+    with broker:
+        broker.table = f'\n[kafka]\nbrokers = ["{broker.address}"]\npartitions = 1\nsession_timeout = "4s"\n'
+        yield broker

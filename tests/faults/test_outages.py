@@ -14,23 +14,13 @@ from confluent_kafka import Consumer, TopicPartition
 from tests.support import worlds
 from tests.support.books import CASES_CONFIG, as_lines
 from tests.support.model import expected
-from tests.support.needs import eventually, missing, needed
+from tests.support.needs import eventually, missing
 from wanledger.core.errors import UnavailableError
 from wanledger.core.records import Flow, Report
-from wanledger.lab.broker import Broker
 from wanledger.streams.publishers import open_publisher, open_spool
 
 RECORDS = worlds.world(41, windows=24)
 BEFORE, DURING = RECORDS[::2], RECORDS[1::2]
-
-
-@pytest.fixture
-def own_broker(tmp_path):
-    with needed():
-        broker = Broker(tmp_path / "kafka")
-    with broker:
-        broker.table = f'\n[kafka]\nbrokers = ["{broker.address}"]\npartitions = 1\nsession_timeout = "4s"\n'
-        yield broker
 
 
 @pytest.fixture
@@ -162,6 +152,20 @@ def test_while_kafka_is_down_records_wait_within_a_set_size_and_live_ones_go_fir
     assert books.query("SELECT max(dropped_records) AS n FROM sensor_health") == [{"n": 3}]
     up.stop()
     books.run("verify", "--wait", "0")
+
+
+def test_a_worker_stops_cleanly_while_kafka_is_down_and_the_next_waits_for_it(new_books, own_broker):
+    books = new_books(worlds.CONFIG + own_broker.table)
+    up = books.start("up").ready()
+    books.produce(RECORDS)
+    eventually(lambda: up.metric("wanledger_records_total") > 0)
+    own_broker.stop()
+    up.stop()
+    assert "Traceback" not in up.log
+    up = books.start("up")
+    await_reason(up, "kafka", own_broker.address)
+    own_broker.start()
+    assert_recovers(books, up)
 
 
 def test_a_host_whose_clock_is_off_shows_in_sensor_health(new_books, kafka_table, monkeypatch):

@@ -103,3 +103,12 @@ def test_workers_with_separate_stores_each_get_the_whole_books(new_books, kafka_
     both[0].produce(records)
     for books, worker in zip(both, workers, strict=True):
         assert_whole(books, records, worker)
+
+
+def test_a_worker_whose_faust_app_crashes_starts_afresh(new_books, kafka_table, fault):
+    books, records = new_books(worlds.CONFIG + kafka_table), worlds.world(36, windows=10)
+    worker = books.start("up", **fault.at("read", "crash Faust")).ready()
+    books.produce(records)
+    eventually(lambda: len(worker.events("started")), 2)
+    assert "on purpose" in worker.events("starting afresh")[0]["reason"]
+    assert_whole(books, records, worker)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import worlds
 from tests.support.books import CASES_CONFIG
 from tests.support.model import expected
 from tests.support.records import flow, report
@@ -49,9 +48,10 @@ def test_another_window_than_the_stored_one_is_refused(books):
 
 @pytest.mark.parametrize("archive", sorted(Path(__file__).with_name("released").glob("*.tar.xz")), ids=lambda p: p.name)
 def test_the_data_folder_of_a_released_format_opens_whole_and_takes_corrections(new_books, archive):
-    books = new_books(worlds.CONFIG)
+    books = new_books()
     with tarfile.open(archive) as files:
         files.extractall(books.folder, filter="data")
+    books.configure(books.config_file.read_text())
     stored, late = (list(map(json.loads, (books.folder / f"{name}.jsonl").open())) for name in ("stored", "late"))
     assert books.verified().in_clickhouse() == expected(stored, books.config)
     assert books.book(stored + late).verified().in_clickhouse() == expected(stored + late, books.config)

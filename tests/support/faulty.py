@@ -4,6 +4,8 @@ FAULT_LOG names a file of the points at which it has struck; it strikes at the f
 matches FAULT_AT. So starting it again and again walks through every point in turn.
 """
 
+import asyncio
+import gc
 import os
 import re
 import signal
@@ -21,7 +23,15 @@ def point(name):
     if re.search(os.environ.get("FAULT_AT", ""), name) and name not in LOG.read_text().splitlines():
         with LOG.open("a") as file:
             print(name, file=file)
-        os.kill(os.getpid(), signal.Signals[os.environ.get("FAULT_SIGNAL", "SIGKILL")])
+        strike(os.environ["FAULT_SIGNAL"])
+
+
+def strike(how):
+    if how != "crash Faust":
+        os.kill(os.getpid(), signal.Signals[how])
+        return
+    (app,) = (thing for thing in gc.get_objects() if type(thing) is sys.modules["faust"].App)
+    asyncio.run_coroutine_threadsafe(app.crash(RuntimeError("on purpose")), app.loop)
 
 
 def around(owner, function, before=None, after=None):

@@ -1,5 +1,6 @@
 """Opens the Iceberg catalog: SQLite in the data folder, or a REST catalog."""
 
+import errno
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from pyiceberg.exceptions import CommitStateUnknownException, RESTError
 from sqlalchemy.exc import DBAPIError
 
 from ..core.backends import Iceberg
-from ..core.errors import UnavailableError, root_cause
+from ..core.errors import UnavailableError, UsageError, root_cause
 from ..core.secrets import read_secret
 from .local_io import FOLDER_PROPERTY, LocalIO
 
@@ -45,7 +46,13 @@ def open_catalog(settings: Iceberg | None, data: Path) -> Catalog:
 def _embedded_catalog(folder: Path) -> Catalog:
     from pyiceberg.catalog.sql import SqlCatalog
 
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / "catalog.lock").open("a")
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise UsageError(f"cannot use the data folder {folder.parent}: {error.strerror}") from None
     properties = {
         "uri": f"sqlite:///file:{quote(quote(str(folder)))}/catalog.db?uri=true&timeout=30",
         "warehouse": f"file://{folder}",
@@ -53,7 +60,7 @@ def _embedded_catalog(folder: Path) -> Catalog:
         FOLDER_PROPERTY: str(folder),
     }
     # Two first starts at once would both try to make the catalog's own tables.
-    with (folder / "catalog.lock").open("a") as lock:
+    with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         return SqlCatalog("wanledger", **properties)
 

@@ -150,7 +150,7 @@ class SettleJob(_StoringJob):
         self._looked_at = 0.0
 
     async def turn(self, partitions: set[int]) -> bool:
-        if not partitions:
+        if not partitions and not self._inbox.held:
             self._ran_for = None
             health.succeeded(self.name)
             return True

@@ -20,6 +20,7 @@ from ..core.sites import Sites
 from ..core.windows import SECOND
 from ..reconcile.columns import Ints, ints, replace, same
 from ..reconcile.corrections import corrections
+from ..reconcile.switch_bytes import INFLUENCE_WINDOWS
 from ..store.datafiles import DAY_LENGTH
 from ..store.schemas import TRANSFERS, Spec
 from ..store.view import Cursor, View
@@ -89,10 +90,8 @@ class Step(ABC):
         """All windows that begin in a range of time and have anything in the inputs or the outputs."""
         found = NO_WINDOWS
         for spec in (*self.inputs, *self.outputs):
-            view, margin = (
-                self.views[spec.name],
-                MAX_TRANSFER_DAYS * DAY_LENGTH if spec is TRANSFERS else 10 * self.window,
-            )
+            view = self.views[spec.name]
+            margin = MAX_TRANSFER_DAYS * DAY_LENGTH if spec is TRANSFERS else INFLUENCE_WINDOWS * self.window
             for rows in view.pieces(view.files(start - margin, stop + margin), self.telling(spec)):
                 found = np.union1d(found, self.touched(spec, rows))
         return found[(found >= max(self.first_window, -(-start // self.window))) & (found * self.window < stop)]

@@ -1,6 +1,7 @@
 """One Faust worker with the three jobs. Start as many as the load needs: Kafka deals the partitions among them."""
 
 import asyncio
+import contextlib
 import logging
 import ssl
 import threading
@@ -16,10 +17,11 @@ from faust.types import TP
 from ..core import health
 from ..core.backends import Kafka
 from ..core.errors import RestartError, UnavailableError, UsageError
+from .feed import Feed, LogReader
 from .handoff import Handoff, book_topic, input_topics, settle_topic
 from .jobs import BookJob, Job, RouteJob, SettleJob
 from .kafka import sasl_password
-from .offsets import GapReader, Message, Partition
+from .offsets import Message, Partition
 from .pipeline import Pipeline
 from .waiting import RETRY_SECONDS, attempt
 
@@ -99,7 +101,7 @@ class Worker:
 
     async def _work(self, job: Job) -> None:
         well = True
-        while await self._pause(0 if well and job.full else _TURN_SECONDS if well else RETRY_SECONDS):
+        while await self._pause(0.01 if well and job.full else _TURN_SECONDS if well else RETRY_SECONDS):
             well = await job.turn(self._partitions(self._topics[job]))
             await self._commit(job)
 
@@ -131,14 +133,16 @@ class Worker:
         while not await self._probe(probe):
             if not await self._pause(RETRY_SECONDS):
                 return
-        reader = GapReader(self._kafka, self._group)
-        app = self._new_app(reader)
+        reader = LogReader(self._kafka, self._group)
+        feeds = {job: Feed(job, reader) for job in self._topics}
+        app = self._new_app(feeds)
         starting, probed_at = asyncio.ensure_future(app.start()), time.monotonic()
         while await self._pause(_TURN_SECONDS):
             if crash := app._crash_reason or (starting.done() and starting.exception()):
                 raise RestartError(f"Faust has crashed: {crash!r}")
             if time.monotonic() > probed_at + _PROBE_SECONDS:
-                await self._probe(probe)
+                if await self._probe(probe) and all([feed.was_idle() for feed in feeds.values()]):  # noqa: C419
+                    await self._look_at_the_ends(feeds)
                 probed_at = time.monotonic()
             if self._app and self._reachable:
                 health.succeeded("kafka")
@@ -158,7 +162,14 @@ class Worker:
             self._reachable = True
         return self._reachable
 
-    def _new_app(self, reader: GapReader) -> Any:
+    async def _look_at_the_ends(self, feeds: dict[Job, Feed]) -> None:
+        with contextlib.suppress(UnavailableError):
+            for job, feed in feeds.items():
+                if self._app and not self._app.rebalancing:
+                    partitions = [partition for partition in self._assigned if partition[0] in self._topics[job]]
+                    await feed.look_at_the_ends(partitions, self._app.consumer_generation_id)
+
+    def _new_app(self, feeds: dict[Job, Feed]) -> Any:
         timeout = float(self._kafka.session_timeout)
         app: Any = faust.App(
             self._group,
@@ -185,9 +196,8 @@ class Worker:
             loop=asyncio.get_running_loop(),
         )
         for job, topics in self._topics.items():
-            job.begin(generation=-1)
             topic = app.topic(*topics, key_serializer="raw", value_serializer="raw", acks=False, allow_empty=True)
-            app.agent(topic, name=job.name)(partial(self._agent, job, reader))
+            app.agent(topic, name=job.name)(partial(self._agent, feeds[job]))
 
         @app.on_partitions_assigned.connect  # type: ignore[untyped-decorator]
         async def assigned(_: object, partitions: set[TP], **__: object) -> None:
@@ -196,33 +206,17 @@ class Worker:
 
         return app
 
-    async def _agent(self, job: Job, reader: GapReader, stream: Any) -> None:
+    async def _agent(self, feed: Feed, stream: Any) -> None:
         async def receive_all() -> None:
             async for event in stream.events():
-                await self._receive(job, reader, event.message)
+                await feed.receive(_message(event.message), event.message.generation_id)
 
         await self._or_stop(receive_all())
 
-    async def _receive(self, job: Job, reader: GapReader, raw: Any) -> None:
-        while job.full and raw.generation_id == job.offsets.generation:
-            await asyncio.sleep(0.02)
-        if raw.generation_id != job.offsets.generation:
-            job.begin(raw.generation_id)
-        appended_at = raw.timestamp if raw.timestamp_type == _LOG_APPEND_TIME else None
-        message = Message(
-            (raw.topic, raw.partition), raw.offset, raw.value or b"", dict(raw.headers or ()), appended_at
-        )
-        expected = job.offsets.expected.get(message.partition)
-        missed: list[Message] = []
-        while expected != message.offset:
-            try:
-                missed = await asyncio.to_thread(reader.before, message, expected)
-                break
-            except UnavailableError:
-                await asyncio.sleep(RETRY_SECONDS)
-        for each in (*missed, message):
-            job.offsets.hold(each.partition, each.offset)
-            job.take(each)
+
+def _message(raw: Any) -> Message:
+    appended_at = raw.timestamp if raw.timestamp_type == _LOG_APPEND_TIME else None
+    return Message((raw.topic, raw.partition), raw.offset, raw.value or b"", dict(raw.headers or ()), appended_at)
 
 
 def _credentials(kafka: Kafka) -> Any:

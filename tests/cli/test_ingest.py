@@ -81,3 +81,8 @@ def test_lines_from_a_pipe_are_booked_while_it_stays_open(books):
 def test_a_wrong_file_is_refused_before_anything_is_booked(books, name, cause):
     assert cause in books.run("ingest", books.file([transfer(1)]), books.folder / name, status=2).stderr
     assert not books.data.exists()
+
+
+def test_a_data_folder_that_cannot_be_made_is_named(books):
+    books.data.touch()
+    assert f"cannot use the data folder {books.data}" in books.run("ingest", books.file([]), status=2).stderr

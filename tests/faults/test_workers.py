@@ -112,3 +112,10 @@ def test_a_worker_whose_faust_app_crashes_starts_afresh(new_books, kafka_table, 
     eventually(lambda: len(worker.events("started")), 2)
     assert "on purpose" in worker.events("starting afresh")[0]["reason"]
     assert_whole(books, records, worker)
+
+
+def test_messages_that_faust_skips_are_booked_all_the_same(new_books, kafka_table, fault):
+    books, records = new_books(worlds.CONFIG + kafka_table), worlds.world(37, windows=10)
+    worker = books.start("up", **fault.at("nowhere", "skip messages")).ready()
+    books.produce(records)
+    assert_whole(books, records, worker)

@@ -1,10 +1,9 @@
-import pytest
 from confluent_kafka import Producer
 
 from tests.support.books import CASES_CONFIG, as_lines
 from tests.support.needs import eventually
 from tests.support.records import transfer
-from wanledger.streams.offsets import GapReader, Message, Offsets
+from wanledger.streams.offsets import Offsets
 
 
 def test_no_offset_is_committed_past_a_message_that_is_still_held():
@@ -15,18 +14,6 @@ def test_no_offset_is_committed_past_a_message_that_is_still_held():
     assert offsets.to_commit() == {partition: 6}
     offsets.release([(partition, 6)])
     assert offsets.to_commit() == {partition: 8}
-
-
-@pytest.mark.parametrize(("expected", "missed"), [(None, [b"0", b"1", b"2"]), (2, [b"2"]), (4, [])])
-def test_messages_that_were_jumped_over_are_read_again(new_books, kafka_table, expected, missed):
-    kafka = new_books(CASES_CONFIG + kafka_table).config.kafka
-    producer = Producer({"bootstrap.servers": kafka.brokers[0]})
-    for number in range(5):
-        producer.produce(kafka.prefix, b"%d" % number, partition=0)
-    assert producer.flush(60) == 0
-    reader = GapReader(kafka, group=kafka.prefix)
-    assert [found.value for found in reader.before(Message((kafka.prefix, 0), 3, b"3", {}, None), expected)] == missed
-    reader.close()
 
 
 def test_the_gaps_that_a_transactional_producer_leaves_stall_nothing(new_books, kafka_table):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from wanledger.cli.main import main
 from wanledger.store import clickhouse, lake, mirror, view
-from wanledger.streams import embedded, handoff, ingest, jobs, spool
+from wanledger.streams import embedded, feed, handoff, ingest, jobs, spool
 
 LOG = Path(os.environ["FAULT_LOG"])
 
@@ -66,5 +66,13 @@ around(view.View, "commit", before=commit_of("wrote"), after=commit_of("committe
 around(mirror, "_insert", before=lambda _, table, *__: f"inserting {table}", after=lambda _, t, *__: f"inserted {t}")
 around(lake.Lake, "_create", after=lambda _, spec: spec.name == "totals" and "made some tables")
 around(clickhouse.Database, "do", before=lambda _, name, **__: name in ("add_version", "exchange") and f"before {name}")
+if os.environ["FAULT_SIGNAL"] == "skip messages":
+    receive = feed.Feed.receive
+
+    async def receive_few(self, message, generation):
+        if message.offset % 5 == 3:
+            await receive(self, message, generation)
+
+    feed.Feed.receive = receive_few
 sys.argv[0] = "wanledger"
 main()

@@ -10,7 +10,7 @@ import typer
 
 from ..core.errors import RestartError, UsageError, WanledgerError
 from ..core.secrets import redact
-from . import books, config, demo, ingest, poll, query, sensor, up
+from . import books, config, demo, ingest, logs, poll, query, sensor, up
 
 _RESTART_PAUSE_SECONDS = 2
 _EXTRAS = {
@@ -43,6 +43,7 @@ for command in (
     books.rebuild,
 ):
     app.command()(command)
+app.add_typer(logs.app, name="logs")
 app.add_typer(config.app, name="config")
 
 

@@ -39,7 +39,7 @@ def render(answer: bytes, output: Format) -> bytes:
         types = [_WRAPPERS.sub("", kind) for kind in types]
     except (ValueError, TypeError):
         raise UsageError("give one query at a time, and choose its format with --format") from None
-    return (_csv if output is Format.CSV else _table)(names, types, rows).encode()
+    return (_csv if output is Format.CSV else table)(names, types, rows).encode()
 
 
 def _text(value: Any) -> str:
@@ -57,7 +57,7 @@ def _csv(names: list[str], _types: list[str], rows: list[list[Any]]) -> str:
     return text.getvalue()
 
 
-def _table(names: list[str], types: list[str], rows: list[list[Any]]) -> str:
+def table(names: list[str], types: list[str], rows: list[list[Any]]) -> str:
     def cell(value: Any, kind: str) -> str:
         if value is not None and kind.startswith("DateTime"):
             # As ClickHouse reads a time, so that it can be pasted into the next query.

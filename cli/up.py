@@ -12,6 +12,7 @@ import typer
 
 from ..core import health
 from ..core.config import Config
+from ..sensors.logs import run_log_readers
 from ..sensors.poller import run_pollers
 from ..streams.publishers import open_publisher, open_spool
 from .options import DEFAULT_DATA, ConfigOption, DataOption, ListenOption, find_config, long_running
@@ -26,14 +27,17 @@ def up(
     data: DataOption = DEFAULT_DATA,
     listen: ListenOption = None,
     poll: Annotated[bool, typer.Option(help="Poll the switches too. One of several workers is enough.")] = True,
+    logs: Annotated[bool, typer.Option(help="Follow the services' log files on this host too.")] = True,
 ) -> None:
-    """Run the pipeline, the pollers and the maintenance until stopped."""
+    """Run the pipeline, the pollers, the log readers and the maintenance until stopped."""
     config = find_config(config_file, data)
     health.starting("iceberg")
     with long_running(listen, _PORT) as stop, closing(open_publisher(config, data)) as publisher:
         parts = [lambda: _run_pipeline(config, data, stop)]
         if poll:
             parts.append(lambda: run_pollers(config, publisher, stop))
+        if logs:
+            parts.append(lambda: run_log_readers(config, data, publisher, stop))
         _run_together(parts, stop)
     log.info("stopped")
 

@@ -11,6 +11,7 @@ from msgspec import Meta
 from .backends import ClickHouse, Iceberg, Kafka, Maintenance, Retention, Spool
 from .errors import UsageError
 from .sensing import Device, SensorSettings
+from .service_log import Log
 from .settings import Network, Settings, convert, suggest
 from .text import decode_text
 from .units import Duration, Rate
@@ -59,6 +60,7 @@ class Service(Settings, frozen=True):
     networks: tuple[Network, ...] = ()
     booking: Literal["logged", "paced"] = "logged"
     max_open: Duration = Duration(DAY)
+    log: Log | None = None
 
     def __post_init__(self) -> None:
         if self.booking == "paced" and not (self.users or self.ports):
@@ -134,6 +136,13 @@ class Config(Settings, frozen=True, kw_only=True):
             if self.kafka and not re.fullmatch(r"[A-Za-z0-9._-]+", name):
                 raise ValueError(f"services.{name}: it names a topic, so use only letters, digits and . _ -")
         services = self.services.items()
+        topics = [(f"services.{name}.log.topic", s.log.topic) for name, s in services if s.log and s.log.topic]
+        _only_once(topics)
+        for key, topic in topics:
+            if not self.kafka:
+                raise ValueError(f"{key}: needs a [kafka] table")
+            if not re.fullmatch(r"[A-Za-z0-9._-]+", topic) or topic.startswith(f"{self.kafka.prefix}."):
+                raise ValueError(f"{key}: must be the service's own topic, not one that starts with kafka.prefix")
         _only_once((f"services.{name}.users", user) for name, service in services for user in service.users)
         _only_once(
             (f"services.{name}.ports", f"{port} on {network}")

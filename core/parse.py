@@ -21,6 +21,7 @@ from .records import (
     Flow,
     NfsRow,
     Record,
+    Reject,
     Report,
     Transfer,
 )
@@ -31,7 +32,7 @@ from .windows import END_OF_TIME, EPOCH, SECOND, microseconds
 MAX_REPORT_TOTAL = 2**62
 _MAX_VALUES = 40 * MAX_ROWS
 
-_KINDS: dict[str, type[Record]] = {"report": Report, "transfer": Transfer, "counter": Counter}
+_KINDS: dict[str, type[Record]] = {"report": Report, "transfer": Transfer, "counter": Counter, "reject": Reject}
 _TEXT_FIELDS = {"host", "run", "cluster", "user", "program", "workflow", "job", "account", "proto", "export"}
 _TEXT_FIELDS |= {"service", "id", "from", "to", "data", "device", "interface"}
 _FLOW_COUNTS = ("sent_bytes", "received_bytes", "sent_packets", "received_packets")
@@ -65,7 +66,7 @@ def parse_record(line: bytes, config: Config) -> Record:
         _check_report(record, config)
     elif isinstance(record, Transfer):
         _check_transfer(record, config)
-    else:
+    elif isinstance(record, Counter):
         _check_counter(record)
     return record
 

@@ -1,4 +1,4 @@
-"""The three records, and their limits. `docs/records.md` is the reference."""
+"""The records, and their limits. `docs/records.md` is the reference."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -119,7 +119,17 @@ class Counter(Struct, kw_only=True, gc=False, omit_defaults=True, tag_field="kin
     out_discards: Reading | None = None
 
 
-Record = Report | Transfer | Counter
+class Reject(Struct, kw_only=True, tag_field="kind", tag="reject"):
+    """A line that a log reader has refused, on its way to the table `rejects`."""
+
+    format: Version = FORMAT
+    service: Name
+    origin: Name
+    reason: Name
+    text: Text = ""
+
+
+Record = Report | Transfer | Counter | Reject
 
 
 def encode(record: Record) -> bytes:

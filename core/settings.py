@@ -19,6 +19,11 @@ S = TypeVar("S", bound="Settings")
 class Settings(msgspec.Struct, frozen=True):
     """One table of the configuration. `__post_init__` may raise `ValueError("key: what is wrong")`."""
 
+    @classmethod
+    def completed(cls, table: dict[str, Any]) -> dict[str, Any]:
+        """The table, with any keys that others in it imply."""
+        return table
+
 
 class Network:
     """An IP network. A bare address is a network of one."""
@@ -41,6 +46,10 @@ def convert(table: object, kind: type[S], key: str = "") -> S:
     prefix = f"{key}." if key else ""
     if not isinstance(table, dict):
         raise UsageError(f"{key}: expected a table")
+    try:
+        table = kind.completed(table)
+    except ValueError as error:
+        raise UsageError(f"{prefix}{error}") from None
     fields = {field.name: field for field in msgspec.structs.fields(kind)}
     for name in table:
         if name not in fields:

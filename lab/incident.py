@@ -1,15 +1,12 @@
 """The demo's incident, played by real programs in the lab: calm, a flood, calm, and a copy that no sensor sees."""
 
+import json
 import subprocess
-import threading
 import time
 from collections.abc import Iterator
-from typing import IO, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
-
-from ..core.publisher import Publisher
-from ..core.records import Transfer
 from .hosts import Command, Host, LabError
 from .network import WAN_PORT, Lab
 
@@ -69,16 +66,19 @@ class Incident:
         self._compute = lab.add_host("ch234", "chi", 234)
         self._primary, self._replica = lab.add_host("ny50", "ny", 50), lab.add_host("ch50", "chi", 50)
         self.watched = self._filer, self._services, self._compute
+        # More configuration, which holds only while the lab does.
+        self.logs = "".join(
+            f'[services.{name}.log]\nmapping = "{name}"\nfiles = [{json.dumps(str(_log(self._services, name)))}]\n'
+            for name in ("dupedog", "cashy")
+        )
 
-    def start_servers(self, logs: Publisher) -> None:
+    def start_servers(self) -> None:
         filer, source = self._filer, (self._filer.name, self._filer.address)
         _serve(filer, "filer", "filer", [_FILER_PORT])
         _serve(filer, "dupedog", "filer", [_DUPEDOG_PORT])
         _serve(self._primary, "filer", "filer", [_FILER_PORT])
         self._dupedog = _serve(self._services, "dupedog", "dupedog", [_DUPEDOG_PORT, *source, _COPY_RATE])
-        cashy = _serve(self._services, "cashy", "cashy", [_CASHY_PORT, *source, _FILER_PORT])
-        for service in (self._dupedog, cashy):
-            threading.Thread(target=_publish_log, args=(service.stdout, logs), daemon=True).start()
+        _serve(self._services, "cashy", "cashy", [_CASHY_PORT, *source, _FILER_PORT])
 
     def play(self, since: int) -> Iterator[Scene]:
         """Takes WINDOWS windows, from the one that starts at `since`."""
@@ -121,9 +121,14 @@ def _command(host: Host, name: str, module: str, arguments: Command) -> Command:
     return [*host.python(name), "-m", f"{__package__}.programs.{module}", *arguments]
 
 
+def _log(host: Host, user: str) -> Path:
+    return host.folder / f"{user}.log"
+
+
 def _serve(host: Host, user: str, module: str, arguments: Command) -> subprocess.Popen[str]:
     command = _command(host, user, module, arguments)
-    server = host.start(command, user=user, env={"PYTHONPATH": _IMPORT_PATH}, stdout=subprocess.PIPE)
+    with _log(host, user).open("w") as log:
+        server = host.start(command, user=user, env={"PYTHONPATH": _IMPORT_PATH}, stdout=subprocess.PIPE, stderr=log)
     if not server.stdout or not server.stdout.readline():
         raise LabError(f"{user} did not start on {host.name}")
     return server
@@ -134,9 +139,3 @@ def _read(host: Host, owner: str, program: str, arguments: Command) -> None:
     env = {"PYTHONPATH": _IMPORT_PATH, "WANLEDGER_WORKFLOW": workflow}
     # When the lab closes, a reader may see its server go first.
     host.start(_command(host, program, "reader", arguments), user=user, env=env, stderr=subprocess.DEVNULL)
-
-
-def _publish_log(log: IO[str], publisher: Publisher) -> None:
-    with log:
-        for line in log:
-            publisher.publish([msgspec.json.decode(line, type=Transfer, strict=False)])

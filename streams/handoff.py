@@ -30,7 +30,13 @@ def settle_topic(kafka: Kafka) -> str:
 
 
 def input_topics(kafka: Kafka, config: Config) -> list[str]:
-    return [reports_topic(kafka), counters_topic(kafka), *(log_topic(kafka, service) for service in config.services)]
+    ours = [reports_topic(kafka), counters_topic(kafka), *(log_topic(kafka, service) for service in config.services)]
+    return [*ours, *mapped_topics(config)]
+
+
+def mapped_topics(config: Config) -> dict[str, str]:
+    """The topics that carry a service's log in its own format, each with the service's name."""
+    return {service.log.topic: name for name, service in config.services.items() if service.log and service.log.topic}
 
 
 class Handoff:

@@ -8,9 +8,10 @@ from collections.abc import Callable
 
 from ..core import health, metrics
 from ..core.errors import BadRecordError
+from ..core.mapping import Mapping
 from ..store.schemas import TOTALS
 from ..store.view import Cursor
-from .handoff import Handoff, unpack
+from .handoff import Handoff, mapped_topics, unpack
 from .inbox import Held, Inbox
 from .kafka import SENT_AT_HEADER
 from .offsets import Message, Offsets, Partition
@@ -56,6 +57,7 @@ class RouteJob(Job):
         super().__init__()
         self._config = pipeline.config
         self._handoff = handoff
+        self._mappings = {topic: Mapping(name, self._config) for topic, name in mapped_topics(self._config).items()}
         self._messages: list[Message] = []
         self._size = 0
 
@@ -77,7 +79,7 @@ class RouteJob(Job):
         if not messages:
             health.succeeded(self.name)
             return True
-        lines = (_line(message) for message in messages if message.value.strip())
+        lines = (_line(m, self._mappings.get(m.partition[0])) for m in messages if m.value.strip())
         if not await self._attempt(lambda: self._handoff.send(route(lines, self._config))):
             return False
         if offsets is self.offsets:
@@ -167,8 +169,8 @@ class SettleJob(_StoringJob):
         self._totals = self._pipeline.lake.view(TOTALS).batches
 
 
-def _line(message: Message) -> Line:
+def _line(message: Message, mapping: Mapping | None = None) -> Line:
     offset = None
     with contextlib.suppress(KeyError, TypeError, ValueError):
         offset = round(float(message.headers[SENT_AT_HEADER]) - message.appended_at, 3)  # type: ignore[operator]
-    return Line(message.value, message.origin, message.appended_at or time.time(), offset)
+    return Line(message.value, message.origin, message.appended_at or time.time(), offset, mapping)

@@ -37,6 +37,8 @@ def open_publisher(config: Config, data: Path, *, to_stdout: bool = False) -> Pu
 class PrintPublisher:
     """Writes each record to standard output."""
 
+    congested = False
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
 
@@ -58,6 +60,10 @@ class SpoolPublisher:
     def publish(self, records: Sequence[Record]) -> None:
         if records:
             self._spool.add([encode(self._with_drops(record)) for record in records])
+
+    @property
+    def congested(self) -> bool:
+        return self._spool.is_half_full()
 
     def close(self) -> None:
         self._spool.close()

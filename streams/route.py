@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from ..core.config import Config
 from ..core.errors import BadRecordError
+from ..core.mapping import Mapping
 from ..core.parse import parse_record
-from ..core.records import Counter, Record, Report, Transfer
+from ..core.records import Counter, Record, Reject, Report, Transfer
 from ..core.windows import SECOND
 from ..store.schemas import COUNTERS, REJECTS, REPORTS, TRANSFERS, Spec
 
@@ -35,6 +36,8 @@ class Line(NamedTuple):
     # Unix seconds, by the broker's clock or ours.
     received_at: float
     clock_offset: float | None = None
+    # Set for a line in a service's own format.
+    mapping: Mapping | None = None
 
 
 def route(lines: Iterable[Line], config: Config) -> Routed:
@@ -42,10 +45,13 @@ def route(lines: Iterable[Line], config: Config) -> Routed:
     refused = []
     for line in lines:
         try:
-            record = parse_record(line.text, config)
+            record = line.mapping.message(line.text, line.origin) if line.mapping else parse_record(line.text, config)
         except BadRecordError as error:
             refused.append((line, str(error)))
-        else:
+            continue
+        if isinstance(record, Reject):
+            refused.append((Line(record.text.encode(), record.origin, line.received_at), record.reason))
+        elif record:
             accepted.setdefault(type(record), []).append((record, line))
     routed = {_SPECS[kind].name: _table(_SPECS[kind], pairs, config) for kind, pairs in accepted.items()}
     return routed | reject(refused)

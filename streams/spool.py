@@ -78,6 +78,12 @@ class Spool:
         metrics.SPOOL_BYTES.set(sum(map(_room, found)))
         return sorted(found, reverse=True)
 
+    def is_half_full(self) -> bool:
+        """Or refused by the disk."""
+        if self._held:
+            self.flush()
+        return bool(self._held) or sum(map(_room, self.segments())) > self._max_size / 2
+
     def read(self, segment: Segment) -> bytes | None:
         """The segment's content, still compressed, or None if another process has taken it."""
         with self._lock:

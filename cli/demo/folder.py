@@ -9,7 +9,7 @@ from pathlib import Path
 from ...core.errors import UsageError
 
 _MARK = "made-by-wanledger-demo"
-_OURS = ("clickhouse", "iceberg", "spool", "faust")
+_OURS = ("clickhouse", "iceberg", "spool", "faust", "logs")
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import math
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from subprocess import Popen
 
 from ...core.config import Config
@@ -14,7 +14,6 @@ from ...lab.network import Lab, check_machine, open_lab
 from ...lab.relays import tcp_out_of, udp_into
 from ...lab.switch import COMMUNITY, SNMP_PORT, start_snmpd
 from ...sensors.requirements import check_host
-from ...streams.publishers import open_publisher
 from .commands import WANLEDGER, Commands, Span, say
 from .summary import clock
 
@@ -40,13 +39,12 @@ def play_in_lab(commands: Commands) -> Span:
         incident = Incident(lab)
         start_snmpd(lab.routers["chi"])
         device = _DEVICE.format(port=running.enter_context(udp_into(lab.routers["chi"], SNMP_PORT)))
-        config = running.enter_context(commands.configured(incident.config, device, lab.folder))
+        config = running.enter_context(commands.configured(incident.config, device + incident.logs, lab.folder))
         commands.environment["LAB_COMMUNITY"] = COMMUNITY
         say(f"Starting the pipeline, the SNMP poller and {len(incident.watched)} sensors")
         running.enter_context(commands.up())
         sensors = {host: _start_sensor(host, commands, config, running) for host in incident.watched}
-        logs = running.enter_context(closing(open_publisher(config, lab.folder if config.kafka else commands.data)))
-        incident.start_servers(logs)
+        incident.start_servers()
         for host, sensor in sensors.items():
             _await_sensor(host, sensor)
         commands.await_start()

@@ -3,16 +3,28 @@
 `dupedog PORT SOURCE_NAME SOURCE_ADDRESS BITS_A_SECOND`
 """
 
+import json
+import os
 import socket
 import sys
 import time
 
-from .wire import Request, fetch, log_transfer, serve
+from .wire import Request, fetch, log_line, serve
+
+_ASKED = {"user": "user", "cmd": "program", "workflow": "workflow", "job": "job", "path": "data", "size": "bytes"}
 
 
 def copy(request: Request, _asker: socket.socket) -> None:
     port, source, address, rate = sys.argv[1:]
-    log_transfer("dupedog", request | {"from": source, "to": socket.gethostname()}, start=time.time())
+    entry = {
+        "ts": time.time(),
+        "event": "start",
+        "copy": os.urandom(6).hex(),
+        "src": source,
+        "dst": socket.gethostname(),
+    }
+    entry |= {name: request.get(field, "") for name, field in _ASKED.items()}
+    log_line(" ".join(f"{name}={json.dumps(value)}" for name, value in entry.items()))
     fetch(address, int(port), request, float(rate))
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import socket
 import socketserver
 import sys
@@ -55,9 +54,7 @@ def fetch(address: str, port: int, request: Request, rate: float = 0) -> None:
                 time.sleep(max(due - time.monotonic(), 0))
 
 
-def log_transfer(service: str, request: Request, **fields: object) -> None:
-    """Writes a `transfer` record to standard output."""
-    record = {"kind": "transfer", "service": service, "id": os.urandom(6).hex(), **request, **fields}
+def log_line(line: str) -> None:
+    """A service's log is its standard error."""
     with _log_lock:
-        sys.stdout.write(json.dumps(record) + "\n")
-        sys.stdout.flush()
+        print(line, file=sys.stderr, flush=True)

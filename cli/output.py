@@ -10,7 +10,6 @@ from typing import Annotated, Any
 
 import typer
 
-from ..core.errors import UsageError
 from ..core.text import printable
 
 _WRAPPERS = re.compile(r"^(LowCardinality\(|Nullable\()*")
@@ -25,30 +24,38 @@ class Format(StrEnum):
 
     @property
     def asked_of_clickhouse(self) -> str:
-        return "JSONEachRow" if self is Format.JSON else "JSONCompactEachRowWithNamesAndTypes"
+        return "JSONEachRow" if self is Format.JSON else "JSONCompact"
 
 
 FormatOption = Annotated[Format, typer.Option("--format", help="json is one object a line.")]
 
 
+class _Digits(str):
+    """A number with decimals, kept as ClickHouse wrote it."""
+
+
 def render(answer: bytes, output: Format) -> bytes:
-    if output is Format.JSON or not answer:
+    if output is Format.JSON:
         return answer
-    try:
-        names, types, *rows = (json.loads(line) for line in answer.splitlines())
-        types = [_WRAPPERS.sub("", kind) for kind in types]
-    except (ValueError, TypeError):
-        raise UsageError("give one query at a time, and choose its format with --format") from None
+    result = json.loads(answer, parse_float=_Digits)
+    names = [column["name"] for column in result["meta"]]
+    types = [_WRAPPERS.sub("", column["type"]) for column in result["meta"]]
+    rows = result["data"] + ([result["totals"]] if "totals" in result else [])
     return (_csv if output is Format.CSV else table)(names, types, rows).encode()
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _text(value: Any, *, nested: bool = False) -> str:
+    if isinstance(value, list):
+        return "[" + ", ".join(_text(item, nested=True) for item in value) + "]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_text(k, nested=True)}: {_text(v, nested=True)}" for k, v in value.items()) + "}"
+    is_bare = isinstance(value, _Digits) or (isinstance(value, str) and not nested)
+    return str(value) if is_bare else json.dumps(value, ensure_ascii=False)
 
 
 def _csv(names: list[str], _types: list[str], rows: list[list[Any]]) -> str:
     def cell(value: Any) -> str:
-        if isinstance(value, str) and value.startswith(_FORMULA):
+        if type(value) is str and value.startswith(_FORMULA):
             return f"'{value}"
         return "" if value is None else _text(value)
 

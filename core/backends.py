@@ -65,6 +65,10 @@ class S3(Settings, frozen=True):
     secret_key_env: str = ""
     secret_key_file: str = ""
 
+    def __post_init__(self) -> None:
+        if self.endpoint:
+            _check_url("endpoint", self.endpoint)
+
 
 class Iceberg(Settings, frozen=True):
     url: str
@@ -106,8 +110,13 @@ class Maintenance(Settings, frozen=True):
 
 
 def _check_url(key: str, url: str) -> None:
-    parts = urlsplit(url)
-    if parts.password:
-        raise ValueError(f"{key}: must not hold a password; secrets come from the environment or a file")
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    """The URL is never repeated, in case it holds a secret."""
+    if re.search(r"[@?#]", url):
+        raise ValueError(f"{key}: must have no user, password or query; secrets come from the environment or a file")
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
         raise ValueError(f'{key}: write it like "https://host:port"')

@@ -1,5 +1,6 @@
 """Reads one line of JSON as a record, or says why it is refused."""
 
+import re
 from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import Any
@@ -13,6 +14,7 @@ from .records import (
     FORMAT,
     MAX_COUNT,
     MAX_NESTING,
+    MAX_PROTOCOLS,
     MAX_READING,
     MAX_RECORD_BYTES,
     MAX_ROWS,
@@ -39,6 +41,7 @@ _FLOW_COUNTS = ("sent_bytes", "received_bytes", "sent_packets", "received_packet
 _READINGS = ("in_octets", "out_octets", "in_packets", "out_packets", "out_discards", "speed")
 
 _decode = msgspec.json.Decoder(Record, strict=False).decode
+_LEAP_SECOND = re.compile(r":59:60(\.\d+)?(?=[Zz+-])")
 _AS_PARENTHESES = bytes.maketrans(b"[{]}", b"(())")
 _ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
@@ -115,7 +118,7 @@ def _tidy(fields: dict[str, Any]) -> dict[str, Any]:
         if name in _TEXT_FIELDS:
             value = str(value) if type(value) is int else value
         elif isinstance(value, str):
-            value = value.strip() or None
+            value = _LEAP_SECOND.sub(":59:59.999999", value.strip()) or None
         if value is not None:
             tidied[name] = value
     return tidied
@@ -151,6 +154,9 @@ def _check_report(report: Report, config: Config) -> None:
     report.addresses = [_spelled("addresses", address) for address in report.addresses if address]
     for name, rows in (("flows", report.flows), ("nfs", report.nfs)):
         _respell(name, rows)
+    # Each protocol's flows to a server are shared among all of that server's NFS rows.
+    if report.nfs and len(set(map(attrgetter("proto"), report.flows))) > MAX_PROTOCOLS:
+        raise BadRecordError(f"flows: more than the limit of {MAX_PROTOCOLS} protocols")
     heaviest = max(map(attrgetter("weight"), report.flows), default=1)
     total = sum(sum(map(attrgetter(name), report.flows)) for name in _FLOW_COUNTS)
     if heaviest > 1 and total * heaviest > MAX_COUNT:

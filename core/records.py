@@ -12,6 +12,8 @@ MAX_RECORD_BYTES = 32 * 2**20
 MAX_NESTING = 32
 MAX_ROWS = 100_000
 MAX_TEXT = 4096
+MAX_LABEL = 255
+MAX_PROTOCOLS = 8
 MAX_COUNT = 2**56
 MAX_READING = 2**64 - 1
 MAX_TRANSFER_DAYS = 90
@@ -19,6 +21,8 @@ MAX_TRANSFER_DAYS = 90
 Version = Annotated[int, Meta(ge=1)]
 Text = Annotated[str, Meta(max_length=MAX_TEXT)]
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
+# These are copied to every row of a report.
+Label = Annotated[str, Meta(max_length=MAX_LABEL)]
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 # msgspec cannot bound an integer above 2^63, so the reader checks MAX_READING.
 Reading = Annotated[int, Meta(ge=0)]
@@ -29,7 +33,7 @@ Time = Annotated[datetime, Meta(tz=True)]
 class Flow(Struct, kw_only=True, gc=False):
     """IP bytes and packets of one owner with one server port or one client, in one window."""
 
-    proto: Text = ""
+    proto: Label = ""
     role: Literal["client", "server"]
     local: Text = ""
     remote: Text = ""
@@ -66,10 +70,10 @@ class Report(Struct, kw_only=True, tag_field="kind", tag="report"):
     """All that one host saw in one window."""
 
     format: Version = FORMAT
-    host: Name
+    host: Annotated[str, Meta(min_length=1, max_length=MAX_LABEL)]
     window_start: Time
     run: Text = ""
-    cluster: Text = ""
+    cluster: Label = ""
     window_seconds: Seconds | None = None
     observed_seconds: Seconds | None = None
     lost_bytes: Count = 0

@@ -30,6 +30,8 @@ class Network:
 
     def __init__(self, written: str) -> None:
         self.value: IPv4Network | IPv6Network = ip_network(written.strip())
+        if mapped := getattr(self.value.network_address, "ipv4_mapped", None):
+            self.value = IPv4Network((mapped, self.value.prefixlen - 96))
 
     def __str__(self) -> str:
         return str(self.value)

@@ -19,7 +19,7 @@ class Sites:
         numbered = list(enumerate(config.sites.values(), start=1))
         gateways = [(network, number) for number, site in numbered for network in site.nat]
         networks = [(network, number) for number, site in numbered for network in site.networks]
-        self._networks = Prefixes([*gateways, *networks, *((network, LOCAL) for network in config.local_networks)])
+        self._networks = Prefixes([*networks, *((network, LOCAL) for network in config.local_networks)])
         self._gateways = Prefixes(gateways)
         self._by_name = {name.lower(): number for number, name in enumerate(self.names)}
         self._by_name |= {name: number for number, name in enumerate(self.names)}
@@ -34,7 +34,7 @@ class Sites:
         return self._gateways.match(address) is not None
 
     def _of_address(self, address: str) -> int:
-        return self._networks.match(address) or NOWHERE
+        return self._networks.match(address) or self._gateways.match(address) or NOWHERE
 
     def _of_name(self, text: str) -> int:
         """The site of a transfer's end, which is a site's name, an address or a host's name."""

@@ -1,6 +1,7 @@
 """The ClickHouse database: its version, its migrations, and queries on it."""
 
 import json
+import re
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -9,7 +10,10 @@ from .. import sql
 from ..core.config import Config
 from ..core.errors import WanledgerError
 from .embedded import DATABASE, Embedded
-from .engine import Engine, Request, server
+from .engine import Engine, RefusedError, Request, server
+
+_READS = re.compile(r"\(*(SELECT|WITH|SHOW|DESCRIBE|EXISTS|EXPLAIN)\b")
+_QUOTED = re.compile(r"""(['"`])(?:\\.|(?!\1).)*+\1""", re.DOTALL)
 
 
 class Database:
@@ -24,6 +28,10 @@ class Database:
 
     def query(self, text: str, answer_format: str, **parameters: Any) -> bytes:
         """Runs a person's query, which can change nothing."""
+        # `readonly` alone lets the embedded engine write files. Its own parser tells what the one statement is.
+        [[normal]] = self.rows("normal_form", in_database=False, text=text)
+        if not _READS.match(normal) or " INTO OUTFILE " in _QUOTED.sub("", normal):
+            raise RefusedError("a query may only read: give one SELECT, SHOW, DESCRIBE or EXPLAIN, with no OUTFILE")
         return self.engine.run(Request(sql=text, format=answer_format, parameters=parameters, read_only=True))
 
     def do(self, name: str, *, in_database: bool = True, **parameters: Any) -> None:

@@ -14,33 +14,46 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..core.errors import UnavailableError
+from .catalog import OvertakenError
 from .clickhouse import Database
 from .engine import Request
 from .schemas import Spec
-from .view import Cursor, View, microseconds
+from .view import CHECKSUMS, Cursor, View, microseconds
 
 _ROWS_AT_ONCE = 1_000_000
+_BATCHES_AT_ONCE = 200
+_REFILL_BYTES = 200 * 2**20
+
+
+class Mark(NamedTuple):
+    """A writer's batch, and its checksum through that batch."""
+
+    batch: int = 0
+    checksum: int = 0
+
+
+Marks = dict[str, Mark]
 
 
 class Position(NamedTuple):
     """A ClickHouse table's UUID, and how far it has followed the Iceberg table with each UUID."""
 
     target: str
-    cursors: dict[str, dict[str, int]]
+    marks: dict[str, Marks]
 
     def cursor(self, view: View) -> Cursor:
-        return self.cursors.get(view.uuid, {})
+        return _cursor(self.marks.get(view.uuid, {}))
 
 
 def position(database: Database, table: str) -> Position:
     rows = database.rows("cursors", table=table)
     if not rows:
         raise UnavailableError(f"ClickHouse has no table {table}: run `wanledger rebuild`")
-    cursors: dict[str, dict[str, int]] = {}
-    for _, source, writer, batch in rows:
+    marks: dict[str, Marks] = {}
+    for _, source, writer, *mark in rows:
         if writer:
-            cursors.setdefault(source, {})[writer] = batch
-    return Position(rows[0][0], cursors)
+            marks.setdefault(source, {})[writer] = Mark(*mark)
+    return Position(rows[0][0], marks)
 
 
 def follow(database: Database, spec: Spec, look: Callable[[Spec], View]) -> None:
@@ -48,18 +61,21 @@ def follow(database: Database, spec: Spec, look: Callable[[Spec], View]) -> None
     at = position(database, spec.mirror)
     # After the position, so that a cursor ahead of the view cannot be another loader's progress.
     view = look(spec)
-    done = dict(at.cursor(view))
-    if set(at.cursors) - {view.uuid} or any(batch > view.batches.get(writer, 0) for writer, batch in done.items()):
-        raise UnavailableError(f"ClickHouse's {spec.mirror} has rows that Iceberg has not: run `wanledger rebuild`")
-    for through in _steps(view, done):
-        rows = view.concat(list(view.since(done, through, spec.mirrored)), spec.mirrored).select(spec.mirrored)
+    done = dict(at.marks.get(view.uuid, {}))
+    checksums, steps = _plan(view, _cursor(done))
+    if set(at.marks) - {view.uuid} or any(
+        mark.batch > view.batches.get(writer, 0) or mark.checksum != checksums[writer] for writer, mark in done.items()
+    ):
+        raise UnavailableError(f"ClickHouse's {spec.mirror} does not go on from Iceberg's: run `wanledger rebuild`")
+    for through in steps:
+        pieces = view.since(_cursor(done), _cursor(through), spec.mirrored)
+        rows = view.concat(list(pieces), spec.mirrored).select(spec.mirrored)
         # Reading takes time, in which another loader or a rebuild may have done the work.
         if position(database, spec.mirror) != Position(at.target, {view.uuid: done} if done else {}):
-            follow(database, spec, look)
-            return
+            raise OvertakenError(f"another process loaded {spec.mirror} first")
         for token, block in _blocks(rows, spec):
             _insert(database, spec.mirror, block, token)
-        _raise_cursor(database, at.target, view, through)
+        _raise_cursor(database, at.target, view.uuid, through)
         done |= through
 
 
@@ -72,15 +88,15 @@ def refill(database: Database, view: View, advance: Callable[[int], None]) -> No
     files = sorted(view.files(view.horizon), key=lambda file: file.first)
     for piece in view.pieces(files, spec.mirrored):
         held.append(piece)
-        if sum(map(len, held)) >= _ROWS_AT_ONCE:
+        if sum(rows.nbytes for rows in held) >= _REFILL_BYTES:
             _insert(database, copy, pa.concat_tables(held), uuid.uuid4().hex)
             held = []
         advance(len(piece))
     if held:
         _insert(database, copy, pa.concat_tables(held), uuid.uuid4().hex)
-    # The old table's cursor too, so that a live loader does not start on a batch that the new table has.
-    for table in (copy, spec.mirror):
-        _raise_cursor(database, position(database, table).target, view, view.batches)
+    _raise_cursor(database, position(database, copy).target, view.uuid, _ends(view))
+    # Loaders now refuse the old table, so that none starts on a batch that the new one has.
+    _raise_cursor(database, position(database, spec.mirror).target, "replaced", {"rebuild": Mark()})
     database.do("exchange", table=spec.mirror, copy=copy)
     database.do("drop_table", table=copy)
 
@@ -102,20 +118,34 @@ def delete_before(database: Database, view: View) -> None:
         database.do("delete_before", **where)
 
 
-def _steps(view: View, done: Cursor) -> Iterator[Cursor]:
-    """Cursors on the way to the view's batches, with a bounded number of rows and batches between them."""
-    sizes: Counter[tuple[int, str]] = Counter()
-    for rows in view.since(done, view.batches, []):
-        counted = rows.group_by(["batch", "writer"]).aggregate([([], "count_all")]).to_pylist()
-        sizes.update({(row["batch"], row["writer"]): row["count_all"] for row in counted})
-    through, size = {}, 0
-    for (batch, writer), count in sorted(sizes.items()):
-        through[writer] = batch
-        if (size := size + count + _ROWS_AT_ONCE // 200) >= _ROWS_AT_ONCE:
-            yield through
+def _cursor(marks: Marks) -> Cursor:
+    return {writer: mark.batch for writer, mark in marks.items()}
+
+
+def _ends(view: View) -> Marks:
+    return {writer: Mark(batch, view.checksums.get(writer, 0)) for writer, batch in view.batches.items()}
+
+
+def _plan(view: View, done: Cursor) -> tuple[Cursor, list[Marks]]:
+    """The checksums that Iceberg had at `done`, and steps from there with a bounded number of rows and batches."""
+    sizes: Counter[tuple[int, str, int]] = Counter()
+    for rows in view.since(done, view.batches, ["booked_at"]):
+        keys = pa.table([rows["batch"], rows["writer"], microseconds(rows["booked_at"])], ["batch", "writer", "at"])
+        counted = keys.group_by(keys.column_names).aggregate([([], "count_all")]).to_pylist()
+        sizes.update({(row["batch"], row["writer"], row["at"]): row["count_all"] for row in counted})
+    running = Counter(view.checksums)
+    for (_, writer, booked_at), count in sizes.items():
+        running[writer] -= count * booked_at
+    at_done = Counter({writer: checksum % CHECKSUMS for writer, checksum in running.items()})
+    steps, through, size = [], {}, 0
+    for (batch, writer, booked_at), count in sorted(sizes.items()):
+        running[writer] += count * booked_at
+        through[writer] = Mark(batch, running[writer] % CHECKSUMS)
+        if (size := size + count + _ROWS_AT_ONCE // _BATCHES_AT_ONCE) >= _ROWS_AT_ONCE:
+            steps.append(through)
             through, size = {}, 0
-    if any(batch > done.get(writer, 0) for writer, batch in view.batches.items()):
-        yield view.batches
+    behind = any(batch > done.get(writer, 0) for writer, batch in view.batches.items())
+    return at_done, [*steps, _ends(view)] if behind else []
 
 
 def _blocks(rows: pa.Table, spec: Spec) -> Iterator[tuple[str, pa.Table]]:
@@ -124,8 +154,9 @@ def _blocks(rows: pa.Table, spec: Spec) -> Iterator[tuple[str, pa.Table]]:
     keys = pa.table({"writer": rows["writer"], "batch": rows["batch"], "month": months, "row": np.arange(len(rows))})
     groups = keys.group_by(["writer", "batch", "month"]).aggregate([("row", "list")])
     for number, key in enumerate(groups.drop_columns("row_list").to_pylist()):
-        block = rows if len(groups) == 1 else pc.take(rows, groups["row_list"][number].values)
-        yield "{writer}/{batch}/{month}".format(**key), block
+        wanted = np.zeros(len(rows), dtype=bool)
+        wanted[np.asarray(groups["row_list"][number].values)] = True
+        yield "{writer}/{batch}/{month}".format(**key), rows if len(groups) == 1 else rows.filter(wanted)
 
 
 def _insert(database: Database, table: str, rows: pa.Table, token: str) -> None:
@@ -138,5 +169,6 @@ def _insert(database: Database, table: str, rows: pa.Table, token: str) -> None:
     database.engine.run(Request(sql=table, rows=sink.getvalue().to_pybytes(), columns=rows.column_names, token=token))
 
 
-def _raise_cursor(database: Database, target: str, view: View, cursor: Cursor) -> None:
-    database.do("add_cursors", target=target, source=view.uuid, writers=list(cursor), batches=list(cursor.values()))
+def _raise_cursor(database: Database, target: str, source: str, marks: Marks) -> None:
+    batches, checksums = [mark.batch for mark in marks.values()], [mark.checksum for mark in marks.values()]
+    database.do("add_cursors", target=target, source=source, writers=list(marks), batches=batches, checksums=checksums)

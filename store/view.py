@@ -31,6 +31,8 @@ HORIZON_KEY = "wanledger.horizon"
 # Raised before unused files are removed, since a file that is written but not yet committed looks unused.
 SWEEPS_KEY = "wanledger.sweeps"
 _BATCH_PREFIX = "wanledger.batch."
+_CHECKSUM_PREFIX = "wanledger.checksum."
+CHECKSUMS = 2**63
 
 # Each snapshot makes every commit slower, and `booked_at` already gives the past.
 _MOST_SNAPSHOTS = 4
@@ -61,6 +63,14 @@ class View:
     def batches(self) -> Cursor:
         """Each writer's last batch."""
         return self.cursor(_BATCH_PREFIX)
+
+    @property
+    def checksums(self) -> Cursor:
+        """For each writer, `booked_at` summed over every row that it has ever written, modulo CHECKSUMS.
+
+        A table that is restored from a backup uses its batch numbers again, but not its times.
+        """
+        return self.cursor(_CHECKSUM_PREFIX)
 
     @property
     def next_batch(self) -> int:
@@ -161,7 +171,11 @@ class View:
             now = View(self.spec, copy.copy(self.table).refresh())
             batches = {_BATCH_PREFIX + writer: now.next_batch for writer in writers}
             self._check_unchanged(now.table, [*batches, *properties])
-            for name, value in (("batch", now.next_batch), ("booked_at", time.time_ns() // 1000)):
+            booked_at = time.time_ns() // 1000
+            for counted in pc.value_counts(rows["writer"]).to_pylist():
+                checksum = now.checksums.get(counted["values"], 0) + counted["counts"] * booked_at
+                batches[_CHECKSUM_PREFIX + counted["values"]] = checksum % CHECKSUMS
+            for name, value in (("batch", now.next_batch), ("booked_at", booked_at)):
                 stamp = pa.scalar(value, self.spec.schema.field(name).type)
                 rows = rows.append_column(name, pa.repeat(stamp, len(rows)))
             rows = rows.select(self.spec.schema.names).cast(self.spec.schema)

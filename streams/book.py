@@ -1,6 +1,6 @@
 """The second step: books each window from its reports. It needs nothing else, so lanes are booked in parallel."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from ..reconcile.owners import book_reports
 from ..store.schemas import ATTRIBUTION, REPORTS, TOTALS, Spec
 from ..store.view import Cursor
 from .step import LONGEST_STRETCH, Step
-from .writers import SETTLE_WRITER, by_lane
+from .writers import BOOK_WRITERS, LANES, SETTLE_WRITER, by_lane
 
 _FLOWS_AT_ONCE = 500_000
 _COLUMNS = ["window_start", "host", "run", "cluster", "bytes", "digest", "addresses", "sensors", "flows", "nfs"]
@@ -24,6 +24,10 @@ class Book(Step):
 
     def followed(self, spec: Spec) -> Cursor:
         return {writer: batch for writer, batch in super().followed(spec).items() if writer in self.writers}
+
+    def concerned(self, windows: Ints) -> Collection[str]:
+        behind = {key.rpartition(".")[2] for key in self.behind()}
+        return behind | {BOOK_WRITERS[lane] for lane in np.unique(windows % LANES)}
 
     def signed(self, rows: pa.Table) -> pa.Table:
         return by_lane(rows, self.window)

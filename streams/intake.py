@@ -6,19 +6,25 @@ import numpy as np
 import pyarrow as pa
 
 from ..core import metrics
-from ..core.windows import show_time
+from ..core.config import Config
+from ..core.windows import SECOND, show_time
 from ..reconcile.columns import ints, replace, same
-from ..store.schemas import REJECTS, REPORTS, Spec
+from ..reconcile.transfers import is_booked_as
+from ..store.schemas import REJECTS, REPORTS, TRANSFERS, Spec
 from ..store.view import View
 from .route import Line, Routed, reject
 from .step import Look
 from .writers import ROUTE_WRITER, SETTLE_WRITER, by_lane, write
 
 
-def keep(look: Look, spec: Spec, rows: pa.Table, window: int) -> Routed:
+def keep(look: Look, spec: Spec, rows: pa.Table, config: Config) -> Routed:
     """Gives the rejects for the records that are too old to be kept."""
     view = look(spec)
-    too_old = ints(rows[spec.time]) < (0 if spec is REJECTS else view.horizon)
+    window, last = config.window_seconds * SECOND, ints(rows[spec.time])
+    if spec is TRANSFERS:
+        # The part of a logged transfer that lies in open windows can be booked. A paced one depends on its past.
+        last = np.where(is_booked_as("logged", rows, config), np.maximum(last, ints(rows["end"]) - 1), last)
+    too_old = last < (0 if spec is REJECTS else view.horizon)
     refused = _past_retention(rows.filter(too_old), view) if too_old.any() else {}
     digests = ints(rows["digest"])
     new = np.zeros(len(rows), dtype=bool)

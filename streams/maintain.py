@@ -19,6 +19,7 @@ from ..store.schemas import (
     DAILY,
     HOURLY,
     MIRRORED,
+    RECORDS,
     REMAINDERS,
     SERVICE_CHECK,
     TABLES,
@@ -43,28 +44,39 @@ class Maintained:
 def maintain(pipeline: Pipeline, now: float, stop: threading.Event | None = None) -> Maintained:
     config, view, done = pipeline.config, pipeline.lake.view, Maintained()
 
+    def close(spec: Spec) -> None:
+        upkeep.raise_horizon(view(spec), _horizon(spec, config, now))
+
     def expire(spec: Spec) -> int:
         table = view(spec)
         return upkeep.drop_before(table, table.horizon - _context(spec, config)) if table.horizon else 0
 
+    def compact(spec: Spec) -> int:
+        return upkeep.compact(view(spec))
+
+    def sweep(spec: Spec) -> int:
+        return upkeep.sweep(view(spec), now, config.maintenance.keep_unused)
+
     if config.retention.detail is not None:
-        # What is stored but not yet booked would otherwise never be.
+        # Let no more old records in, book those that are in, and only then close the books and roll them up.
+        for spec in RECORDS:
+            until_first(partial(close, spec))
         pipeline.book()
         pipeline.settle()
-    # Horizons first, so that the rollups have every row that will ever be written before them.
-    for spec in TABLES:
-        until_first(lambda: upkeep.raise_horizon(view(spec), _horizon(spec, config, now)))  # noqa: B023
+        for spec in TABLES:
+            until_first(partial(close, spec))
     for spec in ROLLUPS:
         until_first(partial(roll_up, view, spec))
     with pipeline.progress("maintaining: tables", len(TABLES)) as advance:
         for spec in TABLES:
             if stop and stop.is_set():
                 return done
-            done.rows_expired += until_first(partial(expire, spec))
-            done.files_merged += until_first(lambda: upkeep.compact(view(spec)))  # noqa: B023
-            done.files_deleted += until_first(lambda: upkeep.sweep(view(spec), now, config.maintenance.keep_unused))  # noqa: B023
+            done.files_merged += until_first(partial(compact, spec))
+            done.files_deleted += until_first(partial(sweep, spec))
             advance(1)
+    # ClickHouse checks that it has had every row, so none may expire before it is loaded.
     pipeline.load()
+    done.rows_expired = sum(until_first(partial(expire, spec)) for spec in TABLES)
     for spec in MIRRORED:
         delete_before(pipeline.database, view(spec))
     return done

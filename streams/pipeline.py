@@ -10,7 +10,6 @@ from typing import Self, TypeVar
 
 from ..core.config import Config
 from ..core.sites import Sites
-from ..core.windows import SECOND
 from ..reconcile.columns import Ints
 from ..store.catalog import OvertakenError
 from ..store.clickhouse import Database
@@ -71,11 +70,11 @@ class Pipeline:
 
     def keep(self, routed: Routed) -> int:
         """Stores records. Gives the number that it refused as past their retention."""
-        window, refused = self.config.window_seconds * SECOND, 0
+        refused = 0
         for spec in RECORDS:
             if spec.name in routed:
                 rows = routed[spec.name]
-                rejects = until_first(partial(keep, self.lake.view, spec, rows, window))
+                rejects = until_first(partial(keep, self.lake.view, spec, rows, self.config))
                 refused += len(rejects.get(REJECTS.name, ()))
                 routed = merge([routed, rejects])
         return refused

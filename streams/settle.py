@@ -16,7 +16,7 @@ from ..reconcile.spans import covered, next_stretch
 from ..reconcile.transfers import SERVICE_PAIR, is_booked_as, service_check, with_sites
 from ..store.datafiles import DAY_LENGTH, File
 from ..store.schemas import ATTRIBUTION, REMAINDERS, SERVICE_CHECK, TOTALS, TRANSFERS, Spec
-from .step import LONGEST_STRETCH, NO_WINDOWS, ROWS_AT_ONCE, Step
+from .step import LONGEST_STRETCH, NO_WINDOWS, ROW_BYTES, ROWS_AT_ONCE, Step
 from .writers import SETTLE_WRITER
 
 _RANKING = ["start", "end", "service", "id", "bytes", "digest", "id_digest"]
@@ -54,10 +54,13 @@ class Settle(Step):
         start, stop = stretch.start * self.window, stretch.stop * self.window
         opened = np.zeros(len(stretch) + 1, dtype=np.int64)
         opened[0] = len(self._remainders(start - self.window, start))
-        for lines in self.views[TRANSFERS.name].pieces(self._files_reaching(start, stop), ["start", "end", "service"]):
+        for lines in self.views[TRANSFERS.name].pieces(self._files_reaching(start, stop), _COLUMNS):
+            rows = (
+                1 + sum(ints(pc.binary_length(text)) for text in lines.columns if text.type == pa.string()) // ROW_BYTES
+            )
             first, last = logged_windows(lines, self.window)
             last = np.where(is_booked_as("logged", lines, self.config) | (first < stretch.start), last, stretch.stop)
-            for edge, step in ((first, 1), (last + 1, -1)):
+            for edge, step in ((first, rows), (last + 1, -rows)):
                 np.add.at(opened, np.clip(edge - stretch.start, 0, len(stretch)), step)
         return stretch[: max(1, int(np.searchsorted(opened[:-1].cumsum().cumsum(), ROWS_AT_ONCE)))]
 

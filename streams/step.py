@@ -22,12 +22,14 @@ from ..reconcile.columns import Ints, ints, replace, same
 from ..reconcile.corrections import corrections
 from ..reconcile.switch_bytes import INFLUENCE_WINDOWS
 from ..store.datafiles import DAY_LENGTH
-from ..store.schemas import TRANSFERS, Spec
+from ..store.schemas import RECORDS, TRANSFERS, Spec
 from ..store.view import Cursor, View
 from .progress import Progress
 from .writers import SETTLE_WRITER, write
 
 ROWS_AT_ONCE = 1_000_000
+# What a usual row takes in memory. One with long names counts as several.
+ROW_BYTES = 200
 LONGEST_STRETCH = 1440
 NO_WINDOWS = np.zeros(0, dtype=np.int64)
 
@@ -48,7 +50,9 @@ class Step(ABC):
         self.window = config.window_seconds * SECOND
         # Last table first, so that no output is newer than the inputs that it is compared with.
         self.views = {spec.name: look(spec) for spec in (*reversed(self.outputs), *self.inputs)}
-        self.first_window = -(-max(view.horizon for view in self.views.values()) // self.window)
+        # The records' horizon moves first, and what was let in before that must still be booked.
+        horizon = max(view.horizon for view in self.views.values() if view.spec not in RECORDS)
+        self.first_window = -(-horizon // self.window)
         self.pending: dict[str, list[pa.Table]] = {}
         self.properties: dict[str, int] = {}
 
@@ -68,6 +72,10 @@ class Step(ABC):
         """The batches of the table that are this run's concern."""
         batches = self.views[spec.name].batches
         return batches if spec in self.inputs else {w: batch for w, batch in batches.items() if w in self.writers}
+
+    def concerned(self, windows: Ints) -> Collection[str]:
+        """The writers that a run on these windows acts as."""
+        return self.writers
 
     def behind(self) -> dict[str, int]:
         """The cursors to raise, as properties of the last output."""
@@ -99,17 +107,17 @@ class Step(ABC):
     def run(self, forced: Ints, progress: Progress) -> int:
         """Brings the outputs up to date, and `forced` windows too. Gives the number of windows worked out."""
         windows = np.union1d(self.stale_windows(), forced[forced >= self.first_window])
+        # Every commit fences all of these, so that the view after it has no rival's rows that would pass for done.
+        self.writers = self.concerned(windows)
         with progress(f"{self.name}: windows", len(windows)) as advance:
             for done in self.recompute(windows):
-                if sum(len(rows) for parts in self.pending.values() for rows in parts) >= ROWS_AT_ONCE:
+                if sum(rows.nbytes for parts in self.pending.values() for rows in parts) >= ROWS_AT_ONCE * ROW_BYTES:
                     self._commit(self.outputs)
                 advance(len(done))
         self._commit(self.outputs[:-1])
         last = self.outputs[-1]
         if (properties := self.behind() | self.properties) or self.pending:
-            # The fence of each writer whose cursor moves is raised too, even where it has no rows here.
-            moved = {key.rpartition(".")[2] for key in properties} & set(self.writers)
-            write(self.views[last.name], self._take(last), moved or self.writers, properties)
+            write(self.views[last.name], self._take(last), self.writers, properties)
         return len(windows)
 
     def correct(self, spec: Spec, fresh: pa.Table, booked: pa.Table) -> pa.Table:
@@ -143,4 +151,4 @@ class Step(ABC):
     def _commit(self, specs: Sequence[Spec]) -> None:
         for spec in specs:
             if spec.name in self.pending:
-                self.views[spec.name] = write(self.views[spec.name], self._take(spec))
+                self.views[spec.name] = write(self.views[spec.name], self._take(spec), self.writers)

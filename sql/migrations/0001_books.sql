@@ -5,7 +5,8 @@ CREATE TABLE IF NOT EXISTS loaded (
     target UUID COMMENT 'The table here. A table that is made anew starts with no cursor.',
     source String COMMENT 'The UUID of the Iceberg table that it follows',
     writer String,
-    batch Int64 COMMENT 'All batches of the writer through this one are here'
+    batch Int64 COMMENT 'All batches of the writer through this one are here',
+    checksum Int64 COMMENT 'Of those batches, to tell them from others with the same numbers'
 ) ENGINE = ReplacingMergeTree(batch)
 ORDER BY (target, source, writer)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1

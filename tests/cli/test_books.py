@@ -1,5 +1,6 @@
 """`verify`, `rebuild`, `rebook` and `maintain`."""
 
+import json
 import shutil
 import time
 
@@ -10,8 +11,11 @@ from tests.support.books import CASES_CONFIG, as_lines, sums
 from tests.support.model import expected
 from tests.support.needs import eventually
 from tests.support.records import T0, flow, report, transfer
+from wanledger.core.errors import UnavailableError
+from wanledger.store import upkeep
 from wanledger.streams.maintain import maintain
 from wanledger.streams.publishers import open_spool
+from wanledger.streams.route import Line, route
 
 RECORDS = worlds.world(71, windows=24)
 DAY = 86400
@@ -49,15 +53,18 @@ def test_rebuild_refills_a_clickhouse_that_was_lost(books, loss):
     assert books.book(RECORDS).verified().in_both() == expected(RECORDS, books.config)
 
 
-def test_iceberg_restored_from_a_backup_is_not_followed_until_a_rebuild(new_books):
-    books = new_books(worlds.CONFIG).book(RECORDS[::2])
+@pytest.mark.parametrize("runs", [0, 1, 2], ids=["behind ClickHouse", "level with it", "past it"])
+def test_iceberg_restored_from_a_backup_is_not_followed_until_a_rebuild(new_books, runs):
+    books = new_books().book([transfer(1)])
     shutil.copytree(books.data / "iceberg", books.folder / "backup")
-    books.book(RECORDS[1::4], RECORDS[3::4])
+    books.book([transfer(10)])
     shutil.rmtree(books.data / "iceberg")
     shutil.copytree(books.folder / "backup", books.data / "iceberg")
-    assert "run `wanledger rebuild`" in books.run("ingest", books.file(RECORDS[1::2]), status=1).stderr
+    for records in [[transfer(100, id=str(n))] for n in range(runs)] or [[]]:
+        with pytest.raises(UnavailableError, match="run `wanledger rebuild`"):
+            books.book(records)
     books.run("rebuild")
-    assert books.verified().in_both() == expected(RECORDS, books.config)
+    assert books.verified().query("SELECT sum(bytes) AS n FROM attribution") == [{"n": 1 + 100 * runs}]
 
 
 @pytest.mark.parametrize("table", ["attribution", "reports", "counters", "transfers"])
@@ -161,6 +168,33 @@ def test_retention_drops_old_detail_keeps_its_rollups_and_closes_those_books(new
     books.run("rebuild")
     assert totals() == [3052, 5090, 7090]
     assert books.verified().query("SELECT sum(bytes) AS n FROM attribution WHERE user = 'mei'") == [{"n": 15}]
+
+
+def test_a_long_transfer_that_began_before_the_horizon_is_booked_where_the_books_are_open(new_books):
+    books, midnight = new_books(CASES_CONFIG + '[retention]\ndetail = "1d"\n').book(), -(T0 % DAY) - DAY
+    with books.pipeline() as pipeline:
+        maintain(pipeline, T0)
+    books.book([transfer(500, midnight - 180, midnight + 120)])
+    assert books.verified().query("SELECT sum(bytes) AS n FROM attribution") == [{"n": 200}]
+
+
+def test_an_old_record_that_arrives_while_the_horizon_moves_is_booked_or_refused(new_books, monkeypatch):
+    books, sizes = new_books(CASES_CONFIG + '[retention]\ndetail = "1d"\n').book(), []
+
+    def after_a_record(view, horizon):
+        sizes.append(2 ** len(sizes))
+        (text,) = as_lines([report(flow(sent_bytes=sizes[-1]), at=-5 * DAY, run=str(sizes[-1]))])
+        pipeline.keep(route([Line(text, "test", T0)], books.config))
+        raise_horizon(view, horizon)
+
+    raise_horizon = upkeep.raise_horizon
+    monkeypatch.setattr(upkeep, "raise_horizon", after_a_record)
+    with books.pipeline() as pipeline:
+        maintain(pipeline, T0)
+    refused = [json.loads(row["text"])["bytes"] for row in books.query("SELECT text FROM rejects")]
+    assert (
+        books.query("SELECT sum(bytes) AS n FROM attribution_daily") == [{"n": sum(sizes) - sum(refused)}] != [{"n": 0}]
+    )
 
 
 def test_nothing_is_deleted_without_a_retention(books):

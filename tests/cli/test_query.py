@@ -53,7 +53,10 @@ def test_a_time_in_a_table_can_be_pasted_into_the_next_query(books):
     [
         ("SELEC 1", "Syntax error"),
         ("SELECT * FROM atribution", "Maybe you meant"),
-        ("DROP TABLE attribution", "readonly"),
+        ("DROP TABLE attribution", "may only read"),
+        ("SELECT 1 INTO /* */ OUTFILE '/dev/null' APPEND", "may only read"),
+        ("INSERT INTO FUNCTION file('/dev/null', CSV) SELECT 1", "may only read"),
+        ("SELECT 1; SELECT 2", "Multi-statements"),
         ("SELECT 1 FROM attribution WHERE window_start = '2026-03-02T10:25:00Z'", "Write a time as"),
         (" ", "the query is empty"),
     ],
@@ -61,6 +64,13 @@ def test_a_time_in_a_table_can_be_pasted_into_the_next_query(books):
 def test_a_wrong_query_is_refused_with_its_cause(books, sql, cause):
     assert cause in books.run("query", sql, status=2).stderr
     assert books.query("SELECT count() AS n FROM attribution") == [{"n": 7}]
+
+
+def test_decimals_totals_and_awkward_text_come_through(books):
+    sql = r"""SELECT -toDecimal128('12345678901234567890.5', 1) AS d, [1.5, 2] AS a, 'a\' INTO OUTFILE \\' AS t -- note
+        FROM numbers(2) GROUP BY number WITH TOTALS;"""
+    lines = books.run("query", "--format", "csv", sql).stdout.splitlines()
+    assert lines == ["d,a,t", *['-12345678901234567890.5,"[1.5, 2]",a\' INTO OUTFILE \\'] * 3]
 
 
 def test_a_folder_with_no_books_is_named_and_not_made(new_books):

@@ -63,6 +63,9 @@ def test_a_wrong_configuration_is_refused_by_its_key(text, message):
     "table",
     [
         '[clickhouse]\nurl = "https://u:hunter2@h"',
+        '[clickhouse]\nurl = "https://h/?password=hunter2"',
+        '[iceberg]\nurl = "https://u:hunter2/3@h"',
+        '[iceberg]\nurl = "https://h:hunter2"',
         '[clickhouse]\nurl = "https://h"\npassword = "hunter2"',
         '[kafka]\nbrokers = ["u:hunter2@h:1"]',
         '[devices.d]\nsnmp = { address = "127.0.0.1", community = "hunter2" }',
@@ -99,11 +102,13 @@ def test_the_longest_prefix_and_the_fullest_pattern_win():
         parse_config("""
             local_networks = ["10.1.96.0/20"]
             sites.a = { networks = ["10.0.0.0/8", "fd00::/16"], hosts = ["n*"] }
-            sites.b = { networks = ["10.1.0.0/16"], hosts = ["ny*"], nat = ["192.0.2.1"] }
+            sites.b = { networks = ["10.1.0.0/16"], hosts = ["ny*"], nat = ["192.0.2.1", "10.9.0.1"] }
+            sites.c = { networks = ["::ffff:172.16.0.0/112"] }
         """)
     )
     ends = {"10.9.0.1": "a", "10.1.0.1": "b", "::ffff:10.1.0.1": "b", "FD00:0::1": "a", "192.0.2.1": "b", "B": "b"}
     ends |= {"NY1": "b", "nj1": "a", "10.1.96.1": "external", "8.8.8.8": "external", "any": "external"}
+    ends |= {"172.16.0.1": "c"}
     assert {end: sites.names[sites.of_name(end)] for end in ends} == ends
 
 

@@ -1,10 +1,19 @@
 import signal
+from contextlib import suppress
 
 import pytest
 
 from tests.support import worlds
+from tests.support.books import as_lines
 from tests.support.model import expected
 from tests.support.needs import eventually
+from tests.support.records import flow, report
+from wanledger.store.catalog import OvertakenError
+from wanledger.streams.book import Book
+from wanledger.streams.progress import quietly
+from wanledger.streams.route import Line, route
+from wanledger.streams.step import NO_WINDOWS
+from wanledger.streams.writers import BOOK_WRITERS, write
 
 ALL_LANES = list(range(12))
 
@@ -119,3 +128,22 @@ def test_messages_that_faust_skips_are_booked_all_the_same(new_books, kafka_tabl
     worker = books.start("up", **fault.at("nowhere", "skip messages")).ready()
     books.produce(records)
     assert_whole(books, records, worker)
+
+
+def test_a_rivals_rows_in_another_lane_are_not_taken_for_done(books):
+    """The stale worker books a server's view that a newer report silences, while the other has no rows in its lane."""
+
+    def store(*records):
+        pipeline.keep(route([Line(text, "test", 0) for text in as_lines(records)], books.config))
+        return Book(pipeline.lake.view, books.config, pipeline.sites, BOOK_WRITERS)
+
+    with books.book().pipeline() as pipeline:
+        served = flow(role="server", local="10.1.0.9", remote="10.2.0.234", sent_bytes=1000)
+        stale = store(report(served, host="ny9", addresses=[]))
+        fresh = store(report(), report(flow(sent_bytes=7), at=60))
+        list(stale.recompute(stale.stale_windows()))
+        write(stale.views["attribution"], stale.signed(*stale.pending["attribution"]))
+        with suppress(OvertakenError):
+            fresh.run(NO_WINDOWS, quietly)
+        pipeline.catch_up()
+    assert books.verified().query("SELECT sum(bytes) AS n FROM attribution") == [{"n": 7}]

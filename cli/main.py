@@ -1,5 +1,6 @@
 """The `wanledger` command."""
 
+import io
 import logging
 import os
 import sys
@@ -77,6 +78,9 @@ def _status() -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the locale cannot spell must not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = _status()
     if "faust" in sys.modules:
         # Python would wait for Faust's threads, which do not end while Kafka is down.

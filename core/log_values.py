@@ -59,7 +59,7 @@ def _as_written(text: str, log: Log) -> datetime:
 
 
 def read_duration(text: str, log: Log) -> timedelta:
-    seconds = _number(text, log) / _PER_SECOND[log.duration_unit]
+    seconds = _number(text, log, exact=False) / _PER_SECOND[log.duration_unit]
     return timedelta(microseconds=min(round(seconds * 10**6), 10**16))
 
 
@@ -75,10 +75,10 @@ def read_bytes(text: str, log: Log) -> int:
     return round(size)
 
 
-def _number(text: str, log: Log, *, whole: bool = False) -> Fraction:
+def _number(text: str, log: Log, *, whole: bool = False, exact: bool = True) -> Fraction:
     """`whole` says that there are no decimals, so that a mark before three digits must part thousands."""
     digits = _SPACE.sub("", text) if re.fullmatch(rf"\d{{1,3}}({_SPACE.pattern}\d{{3}})+([.,]\d+)?", text) else text
-    if log.format == "csv" and re.fullmatch(r"\d([.,]\d{1,5})?E\+\d\d", digits):
+    if exact and log.format == "csv" and re.fullmatch(r"\d([.,]\d{1,5})?E\+\d\d", digits):
         raise BadRecordError(f'"{text}" was rounded by a spreadsheet: save the column with all its digits')
     # JSON and Prometheus have only the point.
     mark = log.decimal_mark or ("." if log.format == "jsonl" and "," not in digits else _decimal_mark(digits, whole))

@@ -31,6 +31,9 @@ class Position(msgspec.Struct):
     mark: str = ""
     # The size and time of the file when it had been read to its very end.
     finished: tuple[int, int] | None = None
+    # Its name and size when it was first seen.
+    name: str = ""
+    size: int = 0
 
 
 def open_log(file: IO[bytes]) -> IO[bytes]:
@@ -60,27 +63,30 @@ class Follower:
         for key, status in sorted(statuses.items(), key=lambda entry: entry[1].st_mtime):
             name, file = self._open[key]
             settled = abs(time.time() - status.st_mtime) > _SETTLE_SECONDS
+            position = self._positions.setdefault(key, Position(name=ascii(name), size=status.st_size))
+            # A writer that buffers can leave half a line for long, so a file seen growing must be rotated first.
+            is_live = status.st_size != position.size and matched.get(key) == position.name
             try:
-                self._read(key, status, settled, publisher, may_go_on)
+                self._read(key, status, settled and not is_live, publisher, may_go_on)
             except (OSError, EOFError, zlib.error) as error:
                 # A compressed file that is still being written is no fault.
                 problems += [f"{name}: {error}"] if settled or isinstance(error, OSError) else []
-            if key not in self._positions or self._positions[key].finished:
+            if position.finished or (settled and key not in matched and problems):
                 del self._open[key]
                 file.close()
-        for key in self._positions.keys() - matched - self._open.keys():
+        for key in self._positions.keys() - matched.keys() - self._open.keys():
             del self._positions[key]
         if problems or not matched:
             raise UnavailableError("; ".join(problems) or f"no file matches {', '.join(self._mapping.log.files)}")
 
-    def _find(self) -> tuple[set[str], list[str]]:
+    def _find(self) -> tuple[dict[str, str], list[str]]:
         """Opens the files that may have more. They are known by inode, so that a renamed one is read on."""
-        matched, problems = set(), []
+        matched, problems = {}, []
         for name in {name for pattern in self._mapping.log.files for name in glob.glob(pattern)}:  # noqa: PTH207
             try:
                 if not (path := Path(name)).is_file():
                     continue
-                matched.add(key := _key(status := path.stat()))
+                matched[key := _key(status := path.stat())] = ascii(name)
                 if key not in self._open and self._positions.get(key, Position()).finished != _state(status):
                     file = path.open("rb")
                     self._open.setdefault(_key(os.fstat(file.fileno())), (name, file))
@@ -94,7 +100,7 @@ class Follower:
         self, key: str, status: os.stat_result, settled: bool, publisher: Publisher, may_go_on: Callable[[], bool]
     ) -> None:
         name, raw = self._open[key]
-        file, position = open_log(raw), self._positions.setdefault(key, Position())
+        file, position = open_log(raw), self._positions[key]
         if position.place.offset and position.mark != _mark(file, position.place.offset):
             position.place = Place()
         position.finished = None

@@ -5,7 +5,7 @@ import contextlib
 import re
 import socket
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Literal
 
 import msgspec
 
@@ -34,9 +34,10 @@ class Place(msgspec.Struct):
     encoding: str = ""
     columns: list[str] = []
     delimiter: str = ""
-    # The lines of a CSV row whose quote is still open, and whether the offset is inside a line that was too long.
+    # The lines of a CSV row whose quote is still open.
     unfinished: list[str] = []
-    skipping: bool = False
+    # What kind of line the offset is inside of, if it is not at a line's start.
+    inside: Literal["", "last", "too long"] = ""
 
 
 class LogReader:
@@ -60,10 +61,14 @@ class LogReader:
         if not length and len(content) < _PIECE_BYTES:
             return (list(self._give_up_row()) or None) if at_end else None
         lines = _LINE_END.split(content[: length or None].decode(place.encoding, "wanledger-log"))
-        if not lines[-1]:
+        if ended := not lines[-1]:
             lines.pop()
-        entries = [entry for line in lines[place.skipping :] for entry in self._take(line.lstrip("\ufeff"))]
-        place.offset, place.skipping = place.offset + (length or len(content)), not length
+        entries = []
+        if place.inside and (rest := lines.pop(0)) and place.inside == "last":
+            entries.append(self._reject(place.line, rest, "the line went on after it had been read as the file's last"))
+        entries += [entry for line in lines for entry in self._take(line.lstrip("\ufeff"))]
+        place.offset += length or len(content)
+        place.inside = "" if ended else "last" if at_end else "too long"
         return entries
 
     def _take(self, line: str) -> Iterator[Entry]:

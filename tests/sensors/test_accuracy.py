@@ -121,7 +121,12 @@ def test_a_congested_link_matches_with_retransmissions_left_out(lab, client, ser
         client.script(f"echo {congestion_control} > /proc/sys/net/ipv4/tcp_congestion_control")
     start_server(server)
     flows = measure(
-        lab, client, server, lambda: start_traffic(client, "sim", "many_connections", server.address, env=RUN), 0.01, drops=True
+        lab,
+        client,
+        server,
+        lambda: start_traffic(client, "sim", "many_connections", server.address, env=RUN),
+        0.01,
+        drops=True,
     )
     repeated = sum(flow.retransmitted_bytes for flow in flows) / bytes_of(flows)[0]
     print(f" retransmitted {repeated:.1%}")

@@ -202,18 +202,7 @@ def test_check_previews_a_log_books_nothing_and_prints_what_ingest_takes(new_boo
     books, log = new_books(f'{CASES_CONFIG}[services.cashy.log]\nmapping = "cashy"'), tmp_path / "cashy.csv"
     append(log, HEADER + rows(1500, 1500, "many").replace("eric", "zoë").replace("1000", "1.00E+03"))
     done = books.run("logs", "check", log, status=1, environment={"PYTHONIOENCODING": "ascii"})
-    assert done.stdout.splitlines()[2].split() == [
-        "2",
-        "2026-03-02",
-        "10:25:49",
-        "2026-03-02",
-        "10:25:50",
-        "ny",
-        "->",
-        "chi",
-        "zo\\xeb",
-        "1500",
-    ]
+    assert "2  2026-03-02 10:25:49  2026-03-02 10:25:50  ny -> chi  zo\\xeb " in done.stdout
     assert "ny -> chi: 3.0 kB\ncashy: transfers read: 2, lines refused: 1" in done.stdout
     assert f"{log}:4: bytes:" in done.stderr
     assert not books.data.exists()

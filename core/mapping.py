@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 import msgspec
@@ -71,6 +71,8 @@ class Mapping:
         if log.cumulative:
             if end is None:
                 raise self._missing("end")
+            if end > datetime.now(UTC) + timedelta(days=1):
+                raise BadRecordError("end: more than a day ahead, which would hide every reading until then")
             series = _digest([record | {"id": ""}])
             since, before = totals.get(series, (None, 0))
             if since and since >= end:

@@ -119,12 +119,12 @@ class LogReader:
         return {}
 
     def _is_header(self, text: str) -> bool:
-        """A header may come again, as when exports are joined."""
+        """A header may come again, as when exports are joined. A row has a number, whatever people named in it."""
         required, keys = self._mapping.required, key_of(text)
         for delimiter in DELIMITERS if required and all(name in keys for name in required) else "":
             with contextlib.suppress(BadRecordError):
                 columns = list(map(key_of, csv_cells(text, delimiter)))
-                if set(required) <= set(columns):
+                if set(required) <= set(columns) and not any(name[:1].isdigit() for name in columns):
                     self.place.columns, self.place.delimiter = columns, delimiter
                     return True
         return False

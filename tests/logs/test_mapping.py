@@ -170,6 +170,19 @@ def test_running_totals_become_transfers_for_each_series_and_survive_a_reset(rea
     ]
 
 
+def test_a_reading_dated_far_ahead_does_not_hide_the_next_ones(read):
+    line = '{{"time": {}, "source": "a", "destination": "b", "value": {}}}\n'
+    found = read(
+        'mapping = "replication"', line.format(1772447100, 1) + line.format(4 * 10**9, 2) + line.format(1772447160, 9)
+    )
+    assert (found[0][:29], found[1]["bytes"]) == ("2: end: more than a day ahead", 8)
+
+
+def test_a_row_whose_names_are_those_of_the_columns_is_not_a_header(read):
+    found = read(CSV, HEADER + "1772447160,from,to,bytes,,5\n" + CLEAN.splitlines()[2])
+    assert found == [SECOND | {"from": "from", "to": "to", "user": "bytes"}, SECOND]
+
+
 def test_a_figure_for_each_interval_ends_at_its_time(read):
     log = 'mapping = "replication"\ncumulative = false\nconstants = { duration = "60" }'
     (found,) = read(log, '{"time": 1772447160, "source": "NY50", "destination": "CH50", "value": 1.5e3}')

@@ -179,7 +179,7 @@ def test_a_reader_waits_for_a_half_full_spool_and_loses_nothing(new_books, tmp_p
     append(log, HEADER + rows(*[1] * 70_000))
     reader = books.start("logs", "follow")
     eventually(lambda: "the spool is half full" in reader.waiting().get("log cashy", ""))
-    books.start("up", "--no-logs")
+    books.start("up", "--no-logs").ready()
     eventually(lambda: books.query(TOTAL), [{"n": 70_000}])
     assert reader.metric("wanledger_spool_dropped_records_total") == 0
 

@@ -44,8 +44,8 @@ def test_workers_that_join_leave_and_die_under_load_book_each_byte_once(new_book
 
         def feed():
             nonlocal sent
-            books.produce(records[sent : sent + 12])
-            sent += 12
+            books.produce(records[sent : sent + 8])
+            sent += 8
             return bool(condition())
 
         eventually(feed)

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _TURN_SECONDS = 0.2
 _PROBE_SECONDS = 5
+_LEAST_FREEZE_SECONDS = 4
 _STOPPING_SECONDS = 10
 _LOG_APPEND_TIME = 1
 
@@ -73,7 +74,7 @@ class Worker:
         attempt("clickhouse", self._pipeline.load)
 
     async def _run(self) -> None:
-        tasks = [self._consume(), self._load(), *map(self._work, self._topics)]
+        tasks = [self._consume(), self._watch(), self._load(), *map(self._work, self._topics)]
         await asyncio.gather(*map(self._or_stop, tasks))
 
     async def _or_stop(self, work: Any) -> None:
@@ -90,6 +91,14 @@ class Worker:
         while not self._stop.is_set() and (left := deadline - time.monotonic()) > 0:
             await asyncio.sleep(min(left, _TURN_SECONDS))
         return not self._stop.is_set()
+
+    async def _watch(self) -> None:
+        """A worker that was frozen past its session is out of the group, and does not always rejoin it."""
+        before = time.monotonic()
+        while await self._pause(_TURN_SECONDS):
+            frozen, before = time.monotonic() - before, time.monotonic()
+            if frozen > max(self._kafka.session_timeout, _LEAST_FREEZE_SECONDS):
+                raise RestartError(f"frozen for {frozen:.0f}s, which is longer than kafka.session_timeout")
 
     async def _load(self) -> None:
         while await self._pause(_TURN_SECONDS):

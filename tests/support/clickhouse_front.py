@@ -61,5 +61,6 @@ engine = chdb.connect(FOLDER)
 server = ThreadingHTTPServer(("127.0.0.1", int(PORT)), Handler)
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 context.load_cert_chain(PEM)
-server.socket = context.wrap_socket(server.socket, server_side=True)
+# Each thread does its own handshake, so that a frozen client holds up no other.
+server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
 server.serve_forever()

@@ -2,8 +2,6 @@
 
 import logging
 import threading
-from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +10,7 @@ import typer
 
 from ..core import health
 from ..core.config import Config
+from ..core.threads import run_together
 from ..sensors.logs import run_log_readers
 from ..sensors.poller import run_pollers
 from ..streams.publishers import open_publisher, open_spool
@@ -38,7 +37,7 @@ def up(
             parts.append(lambda: run_pollers(config, publisher, stop))
         if logs:
             parts.append(lambda: run_log_readers(config, data, publisher, stop))
-        _run_together(parts, stop)
+        run_together(parts, stop)
     log.info("stopped")
 
 
@@ -54,19 +53,9 @@ def _run_pipeline(config: Config, data: Path, stop: threading.Event) -> None:
             from ..streams.worker import Worker
 
             worker = Worker(pipeline, config.kafka, stop)
-            _run_together([worker.run, lambda: maintain_on_schedule(pipeline, stop, lambda: worker.settles)], stop)
+            run_together([worker.run, lambda: maintain_on_schedule(pipeline, stop, lambda: worker.settles)], stop)
         else:
             from ..streams.embedded import EmbeddedRunner
 
             runner = EmbeddedRunner(pipeline, open_spool(config, data))
-            _run_together([lambda: runner.run(stop), lambda: maintain_on_schedule(pipeline, stop, lambda: True)], stop)
-
-
-def _run_together(parts: list[Callable[[], None]], stop: threading.Event) -> None:
-    """Each in a thread. If one fails, all stop and its error is raised."""
-    with ThreadPoolExecutor(len(parts)) as threads:
-        running = [threads.submit(part) for part in parts]
-        wait(running, return_when=FIRST_EXCEPTION)
-        stop.set()
-    for part in running:
-        part.result()
+            run_together([lambda: runner.run(stop), lambda: maintain_on_schedule(pipeline, stop, lambda: True)], stop)

@@ -3,9 +3,9 @@
 import logging
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -17,6 +17,7 @@ from ..core.errors import UnavailableError
 from ..core.mapping import Mapping, Totals
 from ..core.publisher import Publisher
 from ..core.records import MAX_TRANSFER_DAYS
+from ..core.threads import run_together
 from .log_files import Follower, Position
 from .log_scrape import scrape
 
@@ -41,13 +42,9 @@ def run_log_readers(config: Config, data: Path, publisher: Publisher, stop: thre
     """Reads until `stop` is set, or returns at once if there is nothing to read. A crash sets `stop` and is raised."""
 
     def run(service: str) -> None:
-        try:
-            _follow(Mapping(service, config), data / "logs" / f"{quote(service, safe='')}.json", publisher, stop)
-        finally:
-            stop.set()
+        _follow(Mapping(service, config), data / "logs" / f"{quote(service, safe='')}.json", publisher, stop)
 
-    with ThreadPoolExecutor(max(len(config.services), 1), "log") as threads:
-        list(threads.map(run, followed(config)))
+    run_together([partial(run, service) for service in followed(config)], stop)
 
 
 def _follow(mapping: Mapping, state: Path, publisher: Publisher, stop: threading.Event) -> None:

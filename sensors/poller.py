@@ -4,12 +4,14 @@ import logging
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from ..core import health
 from ..core.config import Config
 from ..core.errors import UnavailableError
 from ..core.publisher import Publisher
 from ..core.records import Counter
+from ..core.threads import run_together
 from . import metrics
 from .ports import PortError, Ports
 
@@ -124,13 +126,4 @@ def poll_once(config: Config, publisher: Publisher) -> list[str]:
 
 def run_pollers(config: Config, publisher: Publisher, stop: threading.Event) -> None:
     """Polls until `stop` is set, or returns at once if there is nothing to poll. A crash sets `stop` and is raised."""
-    pollers = device_pollers(config, publisher)
-
-    def run(poller: DevicePoller) -> None:
-        try:
-            poller.run(stop)
-        finally:
-            stop.set()
-
-    with ThreadPoolExecutor(max(len(pollers), 1), "poll") as threads:
-        list(threads.map(run, pollers))
+    run_together([partial(poller.run, stop) for poller in device_pollers(config, publisher)], stop)

@@ -67,6 +67,8 @@ def maintain(pipeline: Pipeline, now: float, stop: threading.Event | None = None
             until_first(partial(close, spec))
     for spec in ROLLUPS:
         until_first(partial(roll_up, view, spec))
+    # Before anything that a stop can cut short, or ClickHouse would lack the rollups until the next start.
+    pipeline.load()
     with pipeline.progress("maintaining: tables", len(TABLES)) as advance:
         for spec in TABLES:
             if stop and stop.is_set():

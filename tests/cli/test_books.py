@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 import time
 
 import pytest
@@ -136,6 +137,15 @@ def test_up_maintains_on_a_schedule_beside_its_own_and_other_writers(new_books):
     eventually(lambda: sum(event["files_merged"] * event["files_deleted"] for event in up.events("maintained")) > 0)
     up.stop()
     assert books.verified().in_both() == expected(RECORDS, books.config)
+
+
+def test_a_maintenance_that_is_stopped_leaves_clickhouse_with_its_rollups(books):
+    books.book([report(flow(sent_bytes=7))])
+    (stop := threading.Event()).set()
+    with books.pipeline() as pipeline:
+        maintain(pipeline, time.time(), stop)
+    daily, whole = books.verified().queries(*(f"SELECT sum(bytes) FROM attribution{cut}" for cut in ("_daily", "")))
+    assert daily == whole != [{"sum(bytes)": 0}]
 
 
 def test_retention_drops_old_detail_keeps_its_rollups_and_closes_those_books(new_books):

@@ -9,8 +9,9 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from .backends import ClickHouse, Iceberg, Kafka, Maintenance, Retention, Spool
+from .devices import Device
 from .errors import UsageError
-from .sensing import Device, SensorSettings
+from .sensing import SensorSettings
 from .service_log import Log
 from .settings import Network, Settings, convert, suggest
 from .text import decode_text

@@ -1,4 +1,4 @@
-"""The Prometheus metrics of the sensor and the pollers. `docs/sensor.md` lists them."""
+"""The Prometheus metrics of the sensor. `docs/sensor.md` lists them."""
 
 from prometheus_client import Counter, Gauge
 
@@ -9,5 +9,3 @@ MAP_FILL = Gauge("wanledger_sensor_map_fill_ratio", "The part of sensor.max_flow
 CLOCK_STEPS = Counter("wanledger_sensor_clock_steps_total", "Times that the host's clock stepped back")
 HOOK_ATTACHED = Gauge("wanledger_sensor_hook_attached", "1 for each kernel hook in use", ["hook"])
 SELF_TEST = Gauge("wanledger_sensor_self_test_passed", "1 if the self-test passed, 0 if it could not be run")
-READINGS = Counter("wanledger_poll_readings_total", "Counter records published", ["device"])
-POLL_FAILURES = Counter("wanledger_poll_failures_total", "Polls that missed at least one port", ["device"])

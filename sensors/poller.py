@@ -12,7 +12,7 @@ from ..core.errors import UnavailableError
 from ..core.publisher import Publisher
 from ..core.records import Counter
 from ..core.threads import run_together
-from . import metrics
+from . import poll_metrics as metrics
 from .ports import PortError, Ports
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ from gufo.snmp._fast import SnmpV2cClientSocket
 from gufo.snmp.sync import SnmpSession
 from gufo.snmp.utils import format_sock_addr
 
+from ..core.devices import Snmp
 from ..core.errors import UnavailableError, UsageError
 from ..core.secrets import read_secret
-from ..core.sensing import Snmp
 
 T = TypeVar("T")
 

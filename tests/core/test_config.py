@@ -130,7 +130,7 @@ def structs_in(info):
 
 
 def test_the_docs_name_every_key():
-    text = "".join((DOCS / f"{page}.md").read_text() for page in ("config", "sensor", "logs"))
+    text = "".join((DOCS / f"{page}.md").read_text() for page in ("config", "sensor", "switches", "logs"))
     assert [key for key in keys_of(Config) if not re.search(rf"`([\w.]+\.)?{key}`|\[{key}[].]", text)] == []
 
 

@@ -1,17 +1,15 @@
 """Java servers for the demo and the tests, fetched by Maven and run on loopback."""
 
-import hashlib
 import os
 import shutil
 import socket
 import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..core.errors import UnavailableError
+from .downloads import fetched
 
 _START_SECONDS = 120
 # A small heap and the quick compiler only: these servers share two cores with everything else.
@@ -23,20 +21,16 @@ def classpath(pom: Path) -> str:
     for program, package in (("java", "default-jre-headless"), ("mvn", "maven")):
         if not shutil.which(program):
             raise UnavailableError(f"{program} is not installed: run `apt-get install {package}`")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wanledger"
-    folder = cache / f"{pom.stem}-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
-    if not folder.exists():
-        print(f"fetching the jars of {pom.stem} with Maven into {folder}", file=sys.stderr)
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as work:
-            shutil.copy(pom, f"{work}/pom.xml")
-            command = ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
-            done = subprocess.run(command, cwd=work, capture_output=True, text=True, check=False)
-            if done.returncode:
-                raise UnavailableError(f"Maven could not fetch {pom.stem}:\n{(done.stdout + done.stderr)[-2000:]}")
-            if not folder.exists():
-                Path(work, "jars").rename(folder)
-    return f"{folder}/*"
+
+    def fetch(work: Path) -> Path:
+        shutil.copy(pom, work / "pom.xml")
+        command = ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
+        done = subprocess.run(command, cwd=work, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise UnavailableError(f"Maven could not fetch {pom.stem}:\n{(done.stdout + done.stderr)[-2000:]}")
+        return work / "jars"
+
+    return f"{fetched(pom.stem, pom.read_bytes(), 'Maven', fetch)}/*"
 
 
 def free_port() -> int:

@@ -1,0 +1,74 @@
+"""Debian's kernels and NFS programs for the guest. They are unpacked into the cache, and not installed."""
+
+import lzma
+import re
+import shutil
+import subprocess
+from functools import partial
+from pathlib import Path
+
+from ..core.errors import UnavailableError
+from .downloads import fetched
+from .hosts import SEARCH_PATH, Command
+
+KERNELS = ("6.1", "6.12")
+BOOT = Path(__file__).with_name("boot")
+
+# Installing the server would start it on this machine.
+_PACKAGES = ("busybox-static", "nfs-kernel-server", "nfs-common", "rpcbind")
+_BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
+_UNUSED = ("sound", "drivers/gpu", "drivers/media", "drivers/net/*/*", "drivers/scsi", "drivers/staging")
+
+
+def guest_files(kernel: str) -> Path:
+    """A folder with `vmlinuz`, `initramfs`, and `packages`, which the guest lays over the host's files."""
+    recipe = Path(__file__).read_bytes() + (BOOT / "init.sh").read_bytes()
+    return fetched(f"linux-{kernel}", recipe, "apt-get download", partial(_build, kernel))
+
+
+def unpack(packages: list[str], work: Path, root: Path) -> None:
+    """Downloads Debian packages into `work`, and unpacks them under `root`."""
+    _run(["apt-get", "download", "-qq", "-o", "APT::Sandbox::User=root", *packages], work)
+    for name in ("bin", "sbin", "lib"):
+        # As on the host, where a folder of this name would hide the link.
+        (root / "usr" / name).mkdir(parents=True)
+        (root / name).symlink_to(f"usr/{name}")
+    script = 'dpkg-deb --fsys-tarfile "$0" | tar -x --keep-directory-symlink "$@"'
+    for package in work.glob("*.deb"):
+        _run(["bash", "-o", "pipefail", "-c", script, package, *(f"--exclude=*/kernel/{p}" for p in _UNUSED)], root)
+        package.unlink()
+
+
+def _build(kernel: str, work: Path) -> Path:
+    image, root = _image_package(kernel, work), work / "guest" / "packages"
+    planned = _run(["apt-get", "install", "--simulate", "--no-install-recommends", *_PACKAGES], work)
+    unpack(sorted({image, *_PACKAGES, *re.findall(r"^Inst (\S+)", planned, re.MULTILINE)}), work, root)
+    release = image.removeprefix("linux-image-")
+    shutil.copy(root / "boot" / f"vmlinuz-{release}", root.parent / "vmlinuz")
+    _run(["depmod", "-b", root, release], work)
+
+    (start := work / "start" / "modules").mkdir(parents=True)
+    needed = _run(["modprobe", "-d", root, "-S", release, "--show-depends", "-a", *_BOOT_MODULES], work)
+    for number, name in enumerate(dict.fromkeys(re.findall(r"^insmod (.+?\.ko(?:\.xz)?) ", needed, re.MULTILINE))):
+        content = Path(name).read_bytes()
+        (start / f"{number:02}.ko").write_bytes(lzma.decompress(content) if name.endswith(".xz") else content)
+    shutil.copy(root / "bin" / "busybox", start.parent)
+    Path(shutil.copy(BOOT / "init.sh", start.parent / "init")).chmod(0o755)
+    _run(["sh", "-c", 'find . | ./busybox cpio -o -H newc > "$0"', root.parent / "initramfs"], start.parent)
+    return root.parent
+
+
+def _image_package(kernel: str, work: Path) -> str:
+    series = _run(["apt-cache", "depends", "linux-image-amd64", f"linux-image-{kernel}-amd64"], work)
+    if found := re.search(rf"Depends: (linux-image-{re.escape(kernel)}\.\S+)", series):
+        return found[1]
+    raise UnavailableError(f"apt has no Linux {kernel} for amd64: Debian 12 has, after `apt-get update`")
+
+
+def _run(command: Command, folder: Path) -> str:
+    if not (program := shutil.which(str(command[0]), path=SEARCH_PATH)):
+        raise UnavailableError(f"the guest needs {command[0]}: it is built on Debian, with the package kmod")
+    done = subprocess.run([program, *map(str, command[1:])], cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise UnavailableError(f"cannot build the guest: {command[0]} said {done.stderr.strip()[-2000:]}")
+    return done.stdout

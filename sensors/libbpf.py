@@ -6,7 +6,7 @@ import functools
 import logging
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "bpf_link__fd": (c_int, c_void_p),
     "bpf_map__fd": (c_int, c_void_p),
     "bpf_map__key_size": (c_uint32, c_void_p),
+    "bpf_map__name": (c_char_p, c_void_p),
+    "bpf_map__reuse_fd": (c_int, c_void_p, c_int),
     "bpf_map__set_max_entries": (c_int, c_void_p, c_uint32),
     "bpf_map__value_size": (c_uint32, c_void_p),
     "bpf_map_lookup_and_delete_batch": (c_int, c_int, *[c_void_p] * 4, POINTER(c_uint32), c_void_p),
@@ -34,10 +36,14 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "bpf_object__find_map_by_name": (c_void_p, c_void_p, c_char_p),
     "bpf_object__find_program_by_name": (c_void_p, c_void_p, c_char_p),
     "bpf_object__load": (c_int, c_void_p),
+    "bpf_object__next_map": (c_void_p, c_void_p, c_void_p),
+    "bpf_object__next_program": (c_void_p, c_void_p, c_void_p),
     "bpf_object__open_file": (c_void_p, c_char_p, c_void_p),
     "bpf_program__attach": (c_void_p, c_void_p),
     "bpf_program__attach_cgroup": (c_void_p, c_void_p, c_int),
+    "bpf_program__name": (c_char_p, c_void_p),
     "bpf_program__section_name": (c_char_p, c_void_p),
+    "bpf_program__set_autoload": (c_int, c_void_p, ctypes.c_bool),
     "libbpf_set_print": (c_void_p, _Printer),
 }
 
@@ -89,10 +95,13 @@ class Map:
         self._value_size: int = library().bpf_map__value_size(handle)
 
     def get(self, key: bytes) -> bytes:
-        value = ctypes.create_string_buffer(self._value_size)
-        if library().bpf_map_lookup_elem(self.fd, key, value):
+        if (value := self.find(key)) is None:
             raise BpfError(f"read the map {self._name}")
-        return value.raw
+        return value
+
+    def find(self, key: bytes) -> bytes | None:
+        value = ctypes.create_string_buffer(self._value_size)
+        return None if library().bpf_map_lookup_elem(self.fd, key, value) else value.raw
 
     def set(self, key: bytes, value: bytes) -> None:
         assert (len(key), len(value)) == (self._key_size, self._value_size), f"the layout of {self._name} differs"
@@ -121,13 +130,23 @@ class Map:
 class Object:
     """Programs attach by link, so the kernel detaches them when this process ends, however it ends."""
 
-    def __init__(self, path: Path, map_sizes: dict[str, int]) -> None:
+    def __init__(
+        self, path: Path, map_sizes: dict[str, int], only: Collection[str] | None = None, beside: "Object | None" = None
+    ) -> None:
+        """Loads `only` these programs, or all. The maps of the object `beside` it stand for those of the same name."""
         self._links: list[int] = []
         self._handle = library().bpf_object__open_file(bytes(path), None)
         if not self._handle:
             raise BpfError(f"open {path}")
         for name, size in map_sizes.items():
             library().bpf_map__set_max_entries(self._map_handle(name), size)
+        for program in self._each("program") if only is not None else ():
+            library().bpf_program__set_autoload(program, library().bpf_program__name(program).decode() in (only or ()))
+        for handle in self._each("map"):
+            name = library().bpf_map__name(handle).decode()
+            # A name with a dot is that of an object's own constants.
+            if beside and "." not in name and beside._map_handle(name):
+                library().bpf_map__reuse_fd(handle, beside.map(name).fd)
         if library().bpf_object__load(self._handle):
             error = BpfError("load the BPF programs")
             self.close()
@@ -175,6 +194,11 @@ class Object:
             library().bpf_link__destroy(self._links.pop())
         library().bpf_object__close(self._handle)
         self._handle = None
+
+    def _each(self, kind: str) -> Iterator[int]:
+        following, handle = getattr(library(), f"bpf_object__next_{kind}"), None
+        while handle := following(self._handle, handle):
+            yield handle
 
     def _map_handle(self, name: str) -> int:
         handle: int = library().bpf_object__find_map_by_name(self._handle, name.encode())

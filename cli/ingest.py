@@ -83,3 +83,6 @@ def _destination(config: Config, data: Path) -> Iterator[Callable[["Routed", boo
             return refused
 
         yield book
+        for service, count in pipeline.database.rows("waiting_transfers"):
+            waiting = f"{_counted(int(count), 'transfers')} of {service}"
+            print(f"waiting for sensor data: {waiting}; see the table `waiting_transfers`", file=sys.stderr)

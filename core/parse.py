@@ -36,7 +36,7 @@ _MAX_VALUES = 40 * MAX_ROWS
 
 _KINDS: dict[str, type[Record]] = {"report": Report, "transfer": Transfer, "counter": Counter, "reject": Reject}
 _TEXT_FIELDS = {"host", "run", "cluster", "user", "program", "workflow", "job", "account", "proto", "export"}
-_TEXT_FIELDS |= {"service", "id", "from", "to", "data", "device", "interface"}
+_TEXT_FIELDS |= {"file", "service", "id", "from", "to", "data", "device", "interface"}
 _FLOW_COUNTS = ("sent_bytes", "received_bytes", "sent_packets", "received_packets")
 _READINGS = ("in_octets", "out_octets", "in_packets", "out_packets", "out_discards", "speed")
 

@@ -57,6 +57,7 @@ class NfsRow(Struct, kw_only=True, gc=False):
     local: Text = ""
     remote: Text = ""
     export: Text = ""
+    file: Text = ""
     user: Text = ""
     program: Text = ""
     workflow: Text = ""

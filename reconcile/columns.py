@@ -15,7 +15,7 @@ TIME = pa.timestamp("us", "UTC")
 OWNER = ("user", "program", "workflow", "job", "account")
 PAIR = ("window_start", "src_site", "dst_site")
 # What tells two rows of `attribution` apart.
-ATTRIBUTION_KEYS = (*PAIR, *OWNER, "cluster", "source", "host", "role", "proto", "peer", "port", "detail")
+ATTRIBUTION_KEYS = (*PAIR, *OWNER, "cluster", "source", "host", "role", "proto", "peer", "port", "detail", "file")
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -53,7 +53,7 @@ def _shares(connections: pa.Table, rows: pa.Table, first: Mask) -> pa.Table:
         weights = np.where(group_sums(weights, first) > 0, weights, ints(rows[f"{other}_bytes"]))
         for name in (f"{direction}_bytes", f"{direction}_packets"):
             counts[name] = share(ints(connections[name]), weights, first)
-    return replace(connections, **counts, **{name: rows[name] for name in (*OWNER, "local", "export")})
+    return replace(connections, **counts, **{name: rows[name] for name in (*OWNER, "local", "export", "file")})
 
 
 def _as_they_are(rows: pa.Table, reports: pa.Table, sites: Sites) -> pa.Table:
@@ -64,4 +64,4 @@ def _as_they_are(rows: pa.Table, reports: pa.Table, sites: Sites) -> pa.Table:
 
 def _as_flows(rows: pa.Table) -> pa.Table:
     rows = replace(rows, source=same("nfs", len(rows)), role=same("client", len(rows)), detail=rows["export"])
-    return rows.select(COLUMNS)
+    return replace(rows, weight=np.ones(len(rows))).select(COLUMNS)

@@ -11,7 +11,8 @@ from .columns import OWNER, Ints, Mask, flatten, for_distinct, ints, mask, repla
 
 COUNTS = ("sent_bytes", "sent_packets", "received_bytes", "received_packets")
 # A counted flow. `report` is its report's row; `near` and `far` are the numbers of the sites at its ends.
-COLUMNS = ("report", "near", "far", "source", "detail", "role", "proto", "local", "remote", "port", *OWNER, *COUNTS)
+DESCRIPTION = ("source", "detail", "file", "role", "proto", "port", *OWNER)
+COLUMNS = ("report", "near", "far", "local", "remote", *DESCRIPTION, *COUNTS, "weight")
 
 
 def counted_flows(reports: pa.Table, sites: Sites) -> pa.Table:
@@ -24,7 +25,8 @@ def counted_flows(reports: pa.Table, sites: Sites) -> pa.Table:
         flows = flows.filter(counts)
     weight = flows["weight"].to_numpy()
     weighted = {name: _weighted(ints(flows[name]), weight) for name in COUNTS}
-    flows = replace(flows, source=same("socket", len(flows)), detail=same("", len(flows)), **weighted)
+    empty = same("", len(flows))
+    flows = replace(flows, source=same("socket", len(flows)), detail=empty, file=empty, **weighted)
     return with_sites(flows, reports, sites).select(COLUMNS)
 
 

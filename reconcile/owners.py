@@ -5,14 +5,16 @@ import pyarrow as pa
 
 from ..core.config import Config
 from ..core.sites import Sites
-from .columns import ATTRIBUTION_KEYS, OWNER, PAIR, add_up, ints, named, replace, same, times
+from .columns import ATTRIBUTION_KEYS, PAIR, Ints, add_up, ints, named, replace, same, times
 from .identity import standing_reports
 from .nfs import share_nfs
-from .one_end import counted_flows
+from .one_end import DESCRIPTION, counted_flows
 from .services import set_payload_aside
 
 _COUNTS = ("bytes", "packets", "payload")
 _TOTALS = ("bytes", "packets", "payload_bytes", "reports")
+# An error of 33 GB in one row. Thousands of such rows still add up within 64 bits.
+_MAX_VARIANCE = 2**50
 
 
 def book_reports(reports: pa.Table, sites: Sites, config: Config) -> tuple[pa.Table, pa.Table]:
@@ -28,7 +30,7 @@ def book_reports(reports: pa.Table, sites: Sites, config: Config) -> tuple[pa.Ta
     flow = leg % max(len(flows), 1)
     report = ints(flows["report"])[flow]
     rows = replace(
-        flows.select([*OWNER, "service", "source", "role", "proto", "port", "detail"]).take(flow),
+        flows.select([*DESCRIPTION, "service"]).take(flow),
         peer=flows["remote"].take(flow),
         src_site=named(np.concatenate([near, far])[leg], sites.names),
         dst_site=named(np.concatenate([far, near])[leg], sites.names),
@@ -38,8 +40,16 @@ def book_reports(reports: pa.Table, sites: Sites, config: Config) -> tuple[pa.Ta
     )
     totals = pa.concat_tables([add_up(rows, (*PAIR, "service"), _TOTALS), _report_counts(reports)])
     booked = counts[:2, leg].any(axis=0)
-    rows = rows.select([*ATTRIBUTION_KEYS, "bytes", "packets"])
+    variance = _variance(counts[0, leg], flows["weight"].to_numpy()[flow])
+    rows = replace(rows.select([*ATTRIBUTION_KEYS, "bytes", "packets"]), variance=variance)
     return rows if booked.all() else rows.filter(booked), totals
+
+
+def _variance(booked: Ints, weight: np.ndarray) -> Ints:
+    """The unbiased estimate of what sampling adds. In kB squared and whole, so that corrections cancel exactly."""
+    squared = (booked / 1000) ** 2 * np.maximum(1 - 1 / weight, 0)
+    variance: Ints = np.ceil(np.minimum(squared, _MAX_VARIANCE)).astype(np.int64)
+    return variance
 
 
 def _report_counts(reports: pa.Table) -> pa.Table:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ..core.config import Config
 from ..core.windows import SECOND
-from .columns import Ints, firsts, ints, replace, times
+from .columns import Ints, firsts, for_distinct, ints, replace, times
 from .shares import scale, share
 from .transfers import SERVICE_PAIR, own_rows, requesters_rows
 
@@ -57,6 +57,22 @@ def book_paced(transfers: pa.Table, measured: pa.Table, remainders: pa.Table, wi
         replace(after, window_start=times(window_start[left > 0]), left_bytes=left[left > 0]).select(
             [*SERVICE_PAIR, "digest", "left_bytes"]
         ),
+    )
+
+
+def started(transfers: pa.Table, config: Config) -> pa.Table:
+    """Rows of `service_check`. A transfer takes payload that is measured within `open_seconds` of its window's start."""
+    transfers = transfers.filter(ints(transfers["bytes"]) > 0)
+    window, start = config.window_seconds * SECOND, ints(transfers["start"])
+    longest = for_distinct(transfers["service"], lambda name: int(config.services[name].max_open * SECOND), np.int64)
+    end = np.minimum(ints(transfers["end"], missing=np.iinfo(np.int64).max), start + longest)
+    windows = np.minimum(-(-end // window) - start // window, IDLE_WINDOWS) * (end > start)
+    return replace(
+        transfers.select(_PAIR),
+        window_start=times(start // window * window),
+        open_seconds=windows * config.window_seconds,
+        started_transfers=np.ones(len(start), dtype=np.int64),
+        started_bytes=transfers["bytes"],
     )
 
 

@@ -8,7 +8,7 @@ from ..core.sites import Sites
 from .columns import ATTRIBUTION_KEYS, PAIR, Ints, Mask, add_up, for_distinct, named, replace, same, times
 
 SERVICE_PAIR = (*PAIR, "service")
-_CHECKED = ("measured_bytes", "booked_bytes", "unclaimed_bytes")
+_CHECKED = ("measured_bytes", "booked_bytes", "unclaimed_bytes", "started_transfers", "started_bytes")
 
 
 def is_booked_as(booking: str, rows: pa.Table, config: Config) -> Mask:
@@ -38,15 +38,17 @@ def _rows(rows: pa.Table, shares: Ints) -> pa.Table:
     zeros = np.zeros(len(rows), dtype=np.int64)
     rows = replace(rows, source=rows["service"], port=zeros.astype(np.int32), bytes=shares, packets=zeros)
     empty = {name: same("", len(rows)) for name in ATTRIBUTION_KEYS if name not in rows.column_names}
-    return replace(rows, **empty).select([*ATTRIBUTION_KEYS, "bytes", "packets"])
+    return replace(rows, variance=zeros, **empty).select([*ATTRIBUTION_KEYS, "bytes", "packets", "variance"])
 
 
-def service_check(measured: pa.Table, booked: pa.Table, unclaimed: pa.Table) -> pa.Table:
+def service_check(measured: pa.Table, booked: pa.Table, unclaimed: pa.Table, started: pa.Table) -> pa.Table:
     """The measured payload of `totals` beside the rows booked to requesters, and those that none could take."""
     parts = [
         replace(measured.select(SERVICE_PAIR), measured_bytes=measured["payload_bytes"]),
         replace(booked.select(PAIR), service=booked["source"], booked_bytes=booked["bytes"]),
         replace(unclaimed.select(PAIR), service=unclaimed["source"], unclaimed_bytes=unclaimed["bytes"]),
+        started,
     ]
     rows = pa.concat_tables(parts, promote_options="default")
-    return add_up(replace(rows, **{name: rows[name].fill_null(0) for name in _CHECKED}), SERVICE_PAIR, _CHECKED)
+    rows = replace(rows, **{name: rows[name].fill_null(0) for name in ("open_seconds", *_CHECKED)})
+    return add_up(rows, (*SERVICE_PAIR, "open_seconds"), _CHECKED)

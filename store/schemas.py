@@ -73,7 +73,9 @@ FLOW = pa.struct(
         *_of(_FLOAT, "weight"),
     ]
 )
-NFS_ROW = pa.struct([*_of(_TEXT, "local", "remote", "export"), *_OWNER, *_of(_INT, "sent_bytes", "received_bytes")])
+NFS_ROW = pa.struct(
+    [*_of(_TEXT, "local", "remote", "export", "file"), *_OWNER, *_of(_INT, "sent_bytes", "received_bytes")]
+)
 
 REPORTS = Spec(
     "reports",
@@ -119,11 +121,18 @@ REJECTS = Spec(
     not_mirrored=("digest",),
 )
 
-_AMOUNTS = ("bytes", "packets")
+_AMOUNTS = ("bytes", "packets", "variance")
 _WHO = [*_SITES, *_OWNER, *_of(_TEXT, "cluster", "source")]
 ATTRIBUTION = Spec(
     "attribution",
-    [_WINDOW, *_WHO, *_of(_TEXT, "host", "role", "proto", "peer"), _PORT, *_of(_TEXT, "detail"), *_of(_INT, *_AMOUNTS)],
+    [
+        _WINDOW,
+        *_WHO,
+        *_of(_TEXT, "host", "role", "proto", "peer"),
+        _PORT,
+        *_of(_TEXT, "detail", "file"),
+        *_of(_INT, *_AMOUNTS),
+    ],
     sums=_AMOUNTS,
     mirror="attribution",
 )
@@ -132,15 +141,15 @@ HOURLY, DAILY = (
     for name, time in (("attribution_hourly", "hour"), ("attribution_daily", "day"))
 )
 
-_TOTALS = (*_AMOUNTS, "payload_bytes", "reports")
+_TOTALS = ("bytes", "packets", "payload_bytes", "reports")
 TOTALS = Spec("totals", [_WINDOW, *_of(_TEXT, "service"), *_SITES, *_of(_INT, *_TOTALS)], sums=_TOTALS)
 REMAINDERS = Spec(
     "remainders", [_WINDOW, *_of(_TEXT, "service"), *_SITES, *_of(_INT, "digest", "left_bytes")], sums=("left_bytes",)
 )
-_CHECKED = ("measured_bytes", "booked_bytes", "unclaimed_bytes")
+_CHECKED = ("measured_bytes", "booked_bytes", "unclaimed_bytes", "started_transfers", "started_bytes")
 SERVICE_CHECK = Spec(
     "service_check",
-    [_WINDOW, *_of(_TEXT, "service"), *_SITES, *_of(_INT, *_CHECKED)],
+    [_WINDOW, *_of(_TEXT, "service"), *_SITES, *_of(_INT, "open_seconds", *_CHECKED)],
     sums=_CHECKED,
     mirror="service_check_changes",
 )

@@ -11,7 +11,7 @@ from ..core.windows import FOREVER, SECOND
 from ..reconcile.columns import ATTRIBUTION_KEYS, Ints, Mask, add_up, ints, mask
 from ..reconcile.identity import standing_transfers
 from ..reconcile.logged import book_logged, logged_windows
-from ..reconcile.paced import IDLE_WINDOWS, book_paced
+from ..reconcile.paced import IDLE_WINDOWS, book_paced, started
 from ..reconcile.spans import covered, next_stretch
 from ..reconcile.transfers import SERVICE_PAIR, is_booked_as, service_check, with_sites
 from ..store.datafiles import DAY_LENGTH, File
@@ -72,14 +72,16 @@ class Settle(Step):
         paced = measured.filter(is_booked_as("paced", measured, self.config))
         paced_time, measured_time = ints(paced["window_start"]), ints(measured["window_start"])
 
-        logged = book_logged(self._logged_lines(start, stop), self.window, stretch)
+        current = self._current_lines(start, stop)
+        logged = book_logged(current.filter(is_booked_as("logged", current, self.config)), self.window, stretch)
+        starts = started(current.filter(is_booked_as("paced", current, self.config)), self.config)
         remainders = self._remainders(start - idle, start)
         lines = self._paced_lines(start, stop, paced.filter((paced_time >= start) & (paced_time < stop)), remainders)
         shared = book_paced(lines, paced.filter(paced_time < stop), remainders, stretch, self.config)
         requested = pa.concat_tables([logged, shared.booked])
         rows = add_up(pa.concat_tables([requested, shared.unclaimed]), ATTRIBUTION_KEYS, ATTRIBUTION.sums)
         check = service_check(
-            measured.filter((measured_time >= start) & (measured_time < stop)), requested, shared.unclaimed
+            measured.filter((measured_time >= start) & (measured_time < stop)), requested, shared.unclaimed, starts
         )
 
         self.correct(ATTRIBUTION, rows, self._booked(start, stop))
@@ -101,10 +103,12 @@ class Settle(Step):
         parts = [stored, *(rows for rows in self.pending.get(REMAINDERS.name, ()) if ints(rows[0]).max() >= start)]
         return add_up(pa.concat_tables(parts), REMAINDERS.keys, REMAINDERS.sums)
 
-    def _logged_lines(self, start: int, stop: int) -> pa.Table:
+    def _current_lines(self, start: int, stop: int) -> pa.Table:
+        """The logged lines that reach into this time, and the paced ones that start in it."""
+
         def wanted(lines: pa.Table) -> Mask:
             lasts = logged_windows(lines, self.window)[1] >= start // self.window
-            return lasts & is_booked_as("logged", lines, self.config)
+            return (lasts & is_booked_as("logged", lines, self.config)) | (ints(lines["start"]) >= start)
 
         files = self._files_reaching(start, stop)
         return self._standing(self.views[TRANSFERS.name].read(0, stop, _COLUMNS, files=files, where=wanted))

@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent.name in ("lab", "sensors") or "lab" in item.fixturenames:
+        if item.path.parent.name in ("guest", "lab", "sensors") or "lab" in item.fixturenames:
             item.add_marker("lab")
 
 

@@ -30,8 +30,10 @@ CREATE TABLE IF NOT EXISTS attribution (
     peer LowCardinality(String) COMMENT 'The other end' CODEC(ZSTD(1)),
     port UInt16 COMMENT 'The port of the server' CODEC(ZSTD(1)),
     detail String COMMENT 'The NFS export, or the name of the data' CODEC(ZSTD(1)),
+    file String COMMENT 'Within the NFS export, for the heaviest files of each host' CODEC(ZSTD(1)),
     bytes Int64 COMMENT 'IP bytes. Negative in a correction.' CODEC(T64, ZSTD(1)),
     packets Int64 CODEC(T64, ZSTD(1)),
+    variance Int64 COMMENT 'From sampling: the standard error is 1000 * sqrt(sum(variance)) bytes' CODEC(T64, ZSTD(1)),
     writer LowCardinality(String) COMMENT 'With batch, names the Iceberg commit that the row came from',
     batch Int64 CODEC(ZSTD(1)),
     booked_at DateTime64(6, 'UTC') COMMENT 'When the row was written' CODEC(ZSTD(1))
@@ -55,6 +57,7 @@ CREATE TABLE IF NOT EXISTS attribution_hourly (
     source LowCardinality(String),
     bytes Int64 CODEC(T64, ZSTD(1)),
     packets Int64 CODEC(T64, ZSTD(1)),
+    variance Int64 COMMENT 'From sampling: the standard error is 1000 * sqrt(sum(variance)) bytes' CODEC(T64, ZSTD(1)),
     writer LowCardinality(String),
     batch Int64 CODEC(ZSTD(1)),
     booked_at DateTime64(6, 'UTC') CODEC(ZSTD(1))
@@ -77,6 +80,7 @@ CREATE TABLE IF NOT EXISTS attribution_daily (
     source LowCardinality(String),
     bytes Int64 CODEC(T64, ZSTD(1)),
     packets Int64 CODEC(T64, ZSTD(1)),
+    variance Int64 COMMENT 'From sampling: the standard error is 1000 * sqrt(sum(variance)) bytes' CODEC(T64, ZSTD(1)),
     writer LowCardinality(String),
     batch Int64 CODEC(ZSTD(1)),
     booked_at DateTime64(6, 'UTC') CODEC(ZSTD(1))
@@ -113,9 +117,12 @@ CREATE TABLE IF NOT EXISTS service_check_changes (
     service LowCardinality(String),
     src_site LowCardinality(String),
     dst_site LowCardinality(String),
+    open_seconds Int64 COMMENT 'The started transfers take payload that is measured within this time',
     measured_bytes Int64 COMMENT 'Payload that the sensors saw',
     booked_bytes Int64 COMMENT 'Booked to requesters',
     unclaimed_bytes Int64 COMMENT 'Paced payload that no transfer could take',
+    started_transfers Int64 COMMENT 'Paced transfers that start in the window',
+    started_bytes Int64 COMMENT 'Their sizes, as logged',
     writer LowCardinality(String) COMMENT 'With batch, names the Iceberg commit that the row came from',
     batch Int64 CODEC(ZSTD(1)),
     booked_at DateTime64(6, 'UTC') COMMENT 'When the row was written' CODEC(ZSTD(1))
@@ -133,6 +140,25 @@ SELECT
 FROM service_check_changes
 GROUP BY window_start, service, src_site, dst_site
 HAVING (measured_bytes, booked_bytes, unclaimed_bytes) != (0, 0, 0);
+
+-- With no later payload the join gives the time 0.
+CREATE VIEW IF NOT EXISTS waiting_transfers AS
+SELECT window_start, service, src_site, dst_site, sum(started.number) AS transfers, sum(started.size) AS bytes
+FROM (
+    SELECT window_start, service, src_site, dst_site, open_seconds, sum(started_transfers) AS number, sum(started_bytes) AS size
+    FROM service_check_changes
+    WHERE started_transfers != 0 OR started_bytes != 0
+    GROUP BY ALL
+    HAVING number > 0
+) AS started
+ASOF LEFT JOIN (
+    SELECT window_start AS measured_at, service, src_site, dst_site FROM service_check WHERE measured_bytes > 0
+) AS measured
+ON started.service = measured.service AND started.src_site = measured.src_site AND started.dst_site = measured.dst_site
+    AND started.window_start <= measured.measured_at
+WHERE ifNull(measured_at, toDateTime(0)) < window_start OR measured_at >= window_start + open_seconds
+GROUP BY ALL
+COMMENT 'Paced transfers of which nothing is booked, since no sensor has reported their payload';
 
 CREATE TABLE IF NOT EXISTS report_heads (
     window_start DateTime('UTC'),

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from tests.support import worlds
-from tests.support.model import expected
+from tests.support.model import Model, expected
 
 
 def split(records, chance, runs):
@@ -20,7 +20,13 @@ def test_any_order_repeats_and_split_give_the_models_books(new_books, seed):
     arrivals = records + chance.choices(records, k=len(records) // 3)
     chance.shuffle(arrivals)
     books = new_books(worlds.CONFIG).book(*split(arrivals, chance, 1 + seed % 5))
-    assert books.verified().in_both() == expected(records, books.config)
+    model = Model(books.config)
+    assert books.verified().in_both() == model.book(records)
+    waiting = books.query(
+        "SELECT intDiv(toInt64(window_start), 60) AS window, service, src_site, dst_site, bytes FROM waiting_transfers"
+    )
+    waiting = {tuple(row.values())[:4]: row["bytes"] for row in waiting}
+    assert waiting == {key: size for key, size in model.waiting.items() if size} != {}
 
 
 @pytest.mark.parametrize("seed", range(100, 104))

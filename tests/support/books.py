@@ -26,10 +26,8 @@ CASES = Path(__file__).parent.parent / "cases"
 CASES_CONFIG = (CASES / "wanledger.toml").read_text()
 WANLEDGER = [str(Path(sys.executable).with_name("wanledger"))]
 
-KEYS = (
-    "window_start src_site dst_site user program workflow job account cluster source host role proto peer port detail"
-)
-KEYS = KEYS.split()
+KEYS = "window_start src_site dst_site user program workflow job account cluster source host role proto peer port"
+KEYS = [*KEYS.split(), "detail", "file"]
 COVERAGE_KEYS = ["window_start", "link", "src_site", "dst_site"]
 CHECK_KEYS = ["window_start", "service", "src_site", "dst_site"]
 
@@ -55,7 +53,7 @@ def summary(attribution, coverage, service_check):
     """All that the books say, in a form to compare."""
     assert len({tuple(row[key] for key in COVERAGE_KEYS) for row in coverage}) == len(coverage)
     return {
-        "attribution": sums(attribution, KEYS, ("bytes", "packets")),
+        "attribution": sums(attribution, KEYS, ("bytes", "packets", "variance")),
         "service_check": sums(service_check, CHECK_KEYS, ("measured_bytes", "booked_bytes")),
         # `up` adds blank rows for the windows in which it runs.
         "coverage": {

@@ -45,10 +45,15 @@ def standing(records, identity, rank):
     return list(best.values())
 
 
+def place_of(nfs_row):
+    return {"detail": nfs_row.get("export", ""), "file": nfs_row.get("file", "")}
+
+
 class Model:
     def __init__(self, config):
         self.config, self.window = config, config.window_seconds
         self.rows, self.checks, self.measured = [], [], defaultdict(int)
+        self.waiting = defaultdict(int)
         self.networks = [(n.value, name) for name, site in config.sites.items() for n in (*site.nat, *site.networks)]
         self.networks += [(network.value, "local") for network in config.local_networks]
         self.site_of = cache(self.site_of)
@@ -81,7 +86,7 @@ class Model:
             return found[0] if found else "external"
 
     def add(self, window, src, dst, **columns):
-        blank = dict.fromkeys(KEYS, "") | {"port": 0, "packets": 0}
+        blank = dict.fromkeys(KEYS, "") | {"port": 0, "packets": 0, "variance": 0}
         self.rows.append(blank | columns | {"window": window, "src_site": src, "dst_site": dst})
 
     def check(self, window, service, src, dst, measured=0, booked=0):
@@ -132,10 +137,10 @@ class Model:
                 for part, amount in zip(parts, amounts, strict=True):
                     part[name] = amount
             for part, row in zip(parts, rows[remote], strict=True):
-                yield part | {"source": "nfs", "detail": row.get("export", "")}
+                yield part | {"source": "nfs", "weight": 1} | place_of(row)
         for remote in rows.keys() - {key[0] for key in connections}:
             for row in rows[remote]:
-                alone = {"source": "nfs", "detail": row.get("export", ""), "role": "client", "port": 0}
+                alone = {"source": "nfs", "role": "client", "port": 0} | place_of(row)
                 yield self.placed(row, report) | alone
 
     def service_of(self, flow):
@@ -147,7 +152,10 @@ class Model:
         return next((name for name, s in self.config.services.items() if flow.get("user") in s.users), None)
 
     def book_flow(self, flow, report, window):
-        columns = {name: flow[name] for name in (*OWNER, "source", "role", "proto", "port", "detail") if name in flow}
+        columns = {
+            name: flow[name] for name in (*OWNER, "source", "role", "proto", "port", "detail", "file") if name in flow
+        }
+        sizes = defaultdict(int)
         columns |= {"host": report["host"], "cluster": report.get("cluster", ""), "peer": flow["remote"]}
         if service := self.service_of(flow):
             columns |= {"user": service, "source": service, "workflow": "", "job": "", "account": ""}
@@ -159,6 +167,11 @@ class Model:
                 self.check(window, service, src, dst, measured=size - headers)
                 size = headers
             self.add(window, src, dst, bytes=size, packets=packets, **columns)
+            sizes[src, dst] += size
+        if (weight := flow.get("weight", 1)) > 1:
+            for (src, dst), size in sizes.items():
+                variance = math.ceil((size / 1000) * (size / 1000) * (1 - 1 / weight))
+                self.add(window, src, dst, bytes=0, variance=variance, **columns)
 
     def transfers(self, transfers):
         def identity(line):
@@ -170,6 +183,7 @@ class Model:
             pair = line["service"], self.site_named(line["from"]), self.site_named(line["to"])
             if self.config.services[line["service"]].booking == "paced":
                 paced[pair].append(line)
+                self.waiting[seconds(line["start"]) // self.window, *pair] += line["bytes"]
                 continue
             start, end = seconds(line["start"]), seconds(line.get("end", line["start"]))
             for window, amount, _ in self.spread(line["bytes"], start, end):
@@ -194,7 +208,7 @@ class Model:
     def pace(self, pair, lines):
         service, src, dst = pair
         payloads = {key[3]: amount for key, amount in self.measured.items() if key[:3] == pair and amount}
-        left = [line["bytes"] for line in lines]
+        left, offered = [line["bytes"] for line in lines], set()
         for window, payload in sorted(payloads.items()):
             time_open = {}
             for n, line in enumerate(lines):
@@ -216,6 +230,9 @@ class Model:
             else:
                 self.add(window, src, dst, user=service, source=service, bytes=payload)
             for n, amount in taken.items():
+                if n not in offered:
+                    offered.add(n)
+                    self.waiting[seconds(lines[n]["start"]) // self.window, *pair] -= lines[n]["bytes"]
                 left[n] -= amount
                 self.book_transfer(lines[n], pair, window, amount)
 

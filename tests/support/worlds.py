@@ -103,10 +103,11 @@ def _report(chance, host, time, run, copying):
             "local": HOSTS[host][0],
             "remote": chance.choice([flow["remote"] for flow in flows] + ["10.1.0.9"]),
             "export": chance.choice(["/data", "/home"]),
+            "file": "ticks.bin" if number % 2 else "",
             **{f"{way}_bytes": _size(chance) for way in ("sent", "received")},
             **_owner(chance) | ({} if copying else {"user": "eric"}),
         }
-        for _ in range(chance.randrange(5))
+        for number in range(chance.randrange(5))
     ]
     sensors = chance.choice([["socket"], ["socket", "nfs"], ["socket", "nfs"]])
     head = {"kind": "report", "host": host, "window_start": time, "run": run, "cluster": host[:2]}

@@ -1,0 +1,1 @@
+SELECT service, sum(transfers) FROM waiting_transfers GROUP BY service ORDER BY service

@@ -61,7 +61,7 @@ def book_paced(transfers: pa.Table, measured: pa.Table, remainders: pa.Table, wi
 
 
 def started(transfers: pa.Table, config: Config) -> pa.Table:
-    """Rows of `service_check`. A transfer takes payload that is measured within `open_seconds` of its window's start."""
+    """Rows of `service_check`. A transfer takes payload measured within `open_seconds` of its window's start."""
     transfers = transfers.filter(ints(transfers["bytes"]) > 0)
     window, start = config.window_seconds * SECOND, ints(transfers["start"])
     longest = for_distinct(transfers["service"], lambda name: int(config.services[name].max_open * SECOND), np.int64)

@@ -86,3 +86,10 @@ def test_a_wrong_file_is_refused_before_anything_is_booked(books, name, cause):
 def test_a_data_folder_that_cannot_be_made_is_named(books):
     books.data.touch()
     assert f"cannot use the data folder {books.data}" in books.run("ingest", books.file([]), status=2).stderr
+
+
+def test_paced_transfers_are_reported_as_waiting_until_their_payload_is_measured(books):
+    said = books.run("ingest", books.file([transfer(10**6, service="dupedog", id="d1")])).stderr
+    assert "waiting for sensor data: 1 transfer of dupedog" in said
+    measured = report(flow(user="dupedog", port=7100, received_bytes=5200, received_packets=10))
+    assert "waiting" not in books.run("ingest", books.file([measured])).stderr

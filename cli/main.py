@@ -36,6 +36,8 @@ for command in (
     demo.demo,
     up.up,
     sensor.sensor,
+    sensor.doctor,
+    sensor.identify,
     poll.poll,
     ingest.ingest,
     query.query,

@@ -1,20 +1,24 @@
-"""`wanledger sensor`"""
+"""`wanledger sensor`, and the commands that help to set it up: `doctor` and `identify`."""
 
+import json
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ..core.text import printable
 from .options import DEFAULT_DATA, ConfigOption, DataOption, ListenOption, find_config, long_running
 
 _USUAL_PORT = 9471
 
+CgroupOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Watch only this cgroup. By default the whole host.")
+]
+
 
 def sensor(
-    cgroup: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Watch only this cgroup. By default the whole host.")
-    ] = None,
+    cgroup: CgroupOption = None,
     to_stdout: Annotated[bool, typer.Option("--print", help="Write the reports to standard output.")] = False,
     config: ConfigOption = None,
     data: DataOption = DEFAULT_DATA,
@@ -22,6 +26,7 @@ def sensor(
 ) -> None:
     """Count this host's traffic by user, program and workflow: one report a window."""
     from ..sensors.host import run_sensor
+    from ..sensors.kernel import examine
     from ..sensors.requirements import check_host, watched_cgroup
     from ..sensors.windows import Clock
     from ..streams.publishers import open_publisher
@@ -33,4 +38,32 @@ def sensor(
         long_running(listen, _USUAL_PORT) as stop,
         closing(open_publisher(settings, data, to_stdout=to_stdout)) as publisher,
     ):
-        run_sensor(settings, watched, publisher, stop, Clock())
+        run_sensor(settings, watched, examine(settings.sensor.backend, data), publisher, stop, Clock())
+
+
+def doctor(cgroup: CgroupOption = None, config: ConfigOption = None, data: DataOption = DEFAULT_DATA) -> None:
+    """Say what this host supports, and run the sensor's self-test. The status is 1 if the sensor cannot work."""
+    from ..sensors.doctor import FAILED, findings
+
+    failed = False
+    for verdict, subject, detail in findings(find_config(config, data, required=False), cgroup, data):
+        print(printable(f"{verdict:<5} {subject:<11} {' '.join(detail.split())}"), flush=True)
+        failed |= verdict == FAILED
+    raise typer.Exit(int(failed))
+
+
+def identify(
+    cgroup: Annotated[str, typer.Option(metavar="PATH", help="As in /proc/PID/cgroup. It need not exist.")],
+    config: ConfigOption = None,
+    data: DataOption = DEFAULT_DATA,
+) -> None:
+    """Print the scheduler and the job that the sensor would read from a cgroup's path."""
+    from ..sensors import jobs
+    from ..sensors.owners import Directory
+
+    job = jobs.identify(cgroup.strip())
+    directory = Directory(find_config(config, data, required=False).sensor)
+    directory.look_for_pods({job})
+    pod = directory.pod_of(job)
+    told = {"account": pod.namespace, "workflow": pod.owner} if pod.namespace else {}
+    print(json.dumps({"scheduler": job.scheduler, "job": job.job, **told}))

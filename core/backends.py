@@ -52,7 +52,7 @@ class ClickHouse(Settings, frozen=True):
     tls: Tls = Tls()
 
     def __post_init__(self) -> None:
-        _check_url("url", self.url)
+        check_url("url", self.url)
         if not _IDENTIFIER.fullmatch(self.database):
             raise ValueError("database: use letters, digits and underscores")
 
@@ -67,7 +67,7 @@ class S3(Settings, frozen=True):
 
     def __post_init__(self) -> None:
         if self.endpoint:
-            _check_url("endpoint", self.endpoint)
+            check_url("endpoint", self.endpoint)
 
 
 class Iceberg(Settings, frozen=True):
@@ -82,7 +82,7 @@ class Iceberg(Settings, frozen=True):
     properties: dict[str, str] = {}
 
     def __post_init__(self) -> None:
-        _check_url("url", self.url)
+        check_url("url", self.url)
         if not _IDENTIFIER.fullmatch(self.namespace):
             raise ValueError("namespace: use letters, digits and underscores")
 
@@ -109,7 +109,7 @@ class Maintenance(Settings, frozen=True):
     keep_unused: Duration = Duration(1800)
 
 
-def _check_url(key: str, url: str) -> None:
+def check_url(key: str, url: str) -> None:
     """The URL is never repeated, in case it holds a secret."""
     if re.search(r"[@?#]", url):
         raise ValueError(f"{key}: must have no user, password or query; secrets come from the environment or a file")

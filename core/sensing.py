@@ -1,15 +1,27 @@
 """The configuration of the host sensor. `docs/sensor.md` is the reference."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from .backends import check_url
 from .settings import Settings
 
-# The BPF program has room for this many names, of this length.
+# The BPF program has room for this many names in each list, of this length.
 MAX_VARIABLES = 16
 MAX_VARIABLE_NAME = 63
+
+Backend = Literal["auto", "tracepoints", "fentry", "bcc"]
+
+
+class Kubelet(Settings, frozen=True):
+    url: str
+    token_file: str = ""
+    ca_file: str = ""
+
+    def __post_init__(self) -> None:
+        check_url("url", self.url)
 
 
 class SensorSettings(Settings, frozen=True):
@@ -23,13 +35,24 @@ class SensorSettings(Settings, frozen=True):
         "NOMAD_JOB_NAME",
         "JOB_NAME",
     )
+    job_variables: tuple[str, ...] = ("SLURM_JOB_ID", "LSB_JOBID", "PBS_JOBID", "CONDOR_JOB_ID", "CONDOR_ID")
+    account_variables: tuple[str, ...] = ("SLURM_JOB_ACCOUNT", "LSB_PROJECT_NAME", "PBS_ACCOUNT", "WANLEDGER_ACCOUNT")
+    pod_logs: str = "/var/log/pods"
+    kubelet: Kubelet | None = None
     max_flows: Annotated[int, Meta(ge=16, le=2**24)] = 2**18
+    budget: Annotated[int, Meta(ge=0)] = 2000
+    nfs: bool = True
+    nfs_files: Annotated[int, Meta(ge=0, le=1000)] = 20
+    backend: Backend = "auto"
 
     def __post_init__(self) -> None:
-        if not 1 <= len(self.workflow_variables) <= MAX_VARIABLES:
-            raise ValueError(f"workflow_variables: list from 1 to {MAX_VARIABLES} names")
-        for name in self.workflow_variables:
-            if not re.fullmatch(rf"[\w.-]{{1,{MAX_VARIABLE_NAME}}}", name, re.ASCII):
-                raise ValueError(
-                    f'workflow_variables: "{name}" is not a name of up to {MAX_VARIABLE_NAME} letters, digits and _.-'
-                )
+        for key, least in (("workflow_variables", 1), ("job_variables", 0), ("account_variables", 0)):
+            if not least <= len(getattr(self, key)) <= MAX_VARIABLES:
+                raise ValueError(f"{key}: list from {least} to {MAX_VARIABLES} names")
+            for name in getattr(self, key):
+                if not re.fullmatch(rf"[\w.-]{{1,{MAX_VARIABLE_NAME}}}", name, re.ASCII):
+                    raise ValueError(
+                        f'{key}: "{name}" is not a name of up to {MAX_VARIABLE_NAME} letters, digits and _.-'
+                    )
+        if 0 < self.budget < 10:
+            raise ValueError("budget: must be at least 10, or 0 for no sampling")

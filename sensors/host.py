@@ -10,44 +10,85 @@ from ..core import health
 from ..core.config import Config
 from ..core.errors import WanledgerError
 from ..core.publisher import Publisher
+from ..core.records import Report
 from . import metrics
 from .addresses import own_addresses
+from .kernel import Kernel
 from .libbpf import BpfError
+from .nfs import NfsProbes
 from .probes import Drained, SocketProbes
-from .reports import reports_of
+from .reports import Seen, reports_of
+from .sampling import Sampler
 from .selftest import NotRunError, self_test
-from .windows import Clock, closing_windows
+from .windows import Clock, Window, closing_windows
 
 log = logging.getLogger(__name__)
 
 _PART = "sensor"
 
 
-def run_sensor(config: Config, cgroup: Path, publisher: Publisher, stop: threading.Event, clock: Clock) -> None:
+def run_sensor(
+    config: Config, cgroup: Path, kernel: Kernel, publisher: Publisher, stop: threading.Event, clock: Clock
+) -> None:
     """Returns after `stop` is set and the open window is published."""
     health.starting(_PART)
-    with closing(_attach(config, cgroup)) as probes:
+    with closing(Sensors(config, cgroup, kernel)) as sensors:
         try:
-            self_test(probes, cgroup, config.sensor.workflow_variables)
+            self_test(sensors.sockets, cgroup, config.sensor.workflow_variables)
             metrics.SELF_TEST.set(1)
         except NotRunError as reason:
             log.warning("the self-test was not run", extra={"reason": reason})
-        for hook in probes.hooks:
-            metrics.HOOK_ATTACHED.labels(hook).set(1)
+        sensors.attach_the_rest()
         health.succeeded(_PART)
-        log.info("watching", extra={"cgroup": cgroup, "window_seconds": config.window_seconds})
+        log.info("watching", extra={"cgroup": cgroup, "window_seconds": config.window_seconds, "by": kernel.backend})
         for window in closing_windows(config.window_seconds, stop, clock):
-            drained = probes.drain()
-            publisher.publish(reports_of(config, window, drained, own_addresses(), probes.hooks))
-            _measure(drained, config.sensor.max_flows)
-            # Or a busy window's flows would stay in memory beside the next one's.
-            del drained
+            publisher.publish(sensors.reports(window))
+            sensors.attach_the_rest()
             health.succeeded(_PART)
 
 
-def _attach(config: Config, cgroup: Path) -> SocketProbes:
+class Sensors:
+    """The socket sensor, and those that run beside it where they can."""
+
+    def __init__(self, config: Config, cgroup: Path, kernel: Kernel) -> None:
+        self._config = config
+        self._kernel = kernel
+        self.sockets = _attach(config, cgroup, kernel)
+        self.nfs: NfsProbes | None = None
+        self.nfs_refusal = ""
+
+    @property
+    def hooks(self) -> list[str]:
+        return [hook for probes in (self.sockets, self.nfs) if probes for hook in probes.hooks]
+
+    def attach_the_rest(self) -> None:
+        """Only at a window's start, or that window's NFS traffic would all go to those who asked in its last part."""
+        if self._config.sensor.nfs and not (self.nfs or self.nfs_refusal) and self._kernel.has_nfs():
+            try:
+                self.nfs = NfsProbes(self.sockets, self._config)
+            except BpfError as error:
+                self.nfs_refusal = f"it needs fexit, and CAP_SYS_ADMIN to read the types of modules; {error}"
+                log.warning("the NFS sensor is off, so NFS stays with root", extra={"reason": self.nfs_refusal})
+        for hook in self.hooks:
+            metrics.HOOK_ATTACHED.labels(hook).set(1)
+
+    def reports(self, window: Window) -> list[Report]:
+        # Sockets first: a request that ends between the two then has packets in this window, and cannot count twice.
+        self.sockets.swap()
+        nfs = self.nfs.drain() if self.nfs else None
+        drained = self.sockets.take(Sampler(self._config))
+        _measure(drained, self._config.sensor.max_flows)
+        return reports_of(self._config, window, Seen(drained, nfs, own_addresses(), self.hooks))
+
+    def close(self) -> None:
+        for probes in (self.nfs, self.sockets):
+            if probes:
+                probes.close()
+
+
+def _attach(config: Config, cgroup: Path, kernel: Kernel) -> SocketProbes:
     try:
-        return SocketProbes(cgroup, config.sensor)
+        return SocketProbes(cgroup, config.sensor, kernel)
     except BpfError as error:
         if error.errno != errno.EPERM:
             raise
@@ -60,8 +101,8 @@ def _attach(config: Config, cgroup: Path) -> SocketProbes:
 
 
 def _measure(drained: Drained, max_flows: int) -> None:
-    metrics.BYTES.labels("sent").inc(sum(flow.sent_bytes for flow in drained.flows))
-    metrics.BYTES.labels("received").inc(sum(flow.received_bytes for flow in drained.flows))
+    metrics.BYTES.labels("sent").inc(sum(flow.sent_bytes * flow.weight for flow in drained.flows))
+    metrics.BYTES.labels("received").inc(sum(flow.received_bytes * flow.weight for flow in drained.flows))
     metrics.LOST_BYTES.inc(drained.lost_bytes)
     metrics.FLOWS.set(len(drained.flows))
     metrics.MAP_FILL.set(drained.rows / max_flows)

@@ -15,7 +15,7 @@ from ..core.errors import WanledgerError
 
 log = logging.getLogger(__name__)
 
-_BATCH = 4096
+_BATCH = 512
 _DEBUG_LEVEL = 2
 _Printer = ctypes.CFUNCTYPE(c_int, c_int, c_char_p, c_void_p)
 # Each function's result, then its arguments.
@@ -46,6 +46,13 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "bpf_program__set_autoload": (c_int, c_void_p, ctypes.c_bool),
     "libbpf_set_print": (c_void_p, _Printer),
 }
+
+
+class _OpenOptions(ctypes.Structure):
+    """The start of `struct bpf_object_open_opts`."""
+
+    _fields_ = (("size", c_size_t), ("unused", c_void_p * 5), ("btf_custom_path", c_char_p))
+
 
 _libc = ctypes.CDLL(None)
 _libc.vsnprintf.argtypes = c_void_p, c_size_t, c_char_p, c_void_p
@@ -78,6 +85,10 @@ def library() -> ctypes.CDLL:
         function.restype, function.argtypes = result, arguments
     libbpf.libbpf_set_print(_PRINTER)
     return libbpf
+
+
+def library_version() -> str:
+    return f"{library().libbpf_major_version()}.{library().libbpf_minor_version()}"
 
 
 class BpfError(WanledgerError):
@@ -131,17 +142,26 @@ class Object:
     """Programs attach by link, so the kernel detaches them when this process ends, however it ends."""
 
     def __init__(
-        self, path: Path, map_sizes: dict[str, int], only: Collection[str] | None = None, beside: "Object | None" = None
+        self,
+        path: Path,
+        map_sizes: dict[str, int],
+        only: Collection[str],
+        beside: "Object | None" = None,
+        types: Path | None = None,
     ) -> None:
-        """Loads `only` these programs, or all. The maps of the object `beside` it stand for those of the same name."""
+        """Loads `only` these programs. The maps of the object `beside` it stand for those of the same name.
+
+        `types` is a BTF file to use in place of the kernel's.
+        """
         self._links: list[int] = []
-        self._handle = library().bpf_object__open_file(bytes(path), None)
+        options = _OpenOptions(size=ctypes.sizeof(_OpenOptions), btf_custom_path=bytes(types) if types else None)
+        self._handle = library().bpf_object__open_file(bytes(path), byref(options))
         if not self._handle:
             raise BpfError(f"open {path}")
         for name, size in map_sizes.items():
             library().bpf_map__set_max_entries(self._map_handle(name), size)
-        for program in self._each("program") if only is not None else ():
-            library().bpf_program__set_autoload(program, library().bpf_program__name(program).decode() in (only or ()))
+        for program in self._each("program"):
+            library().bpf_program__set_autoload(program, library().bpf_program__name(program).decode() in only)
         for handle in self._each("map"):
             name = library().bpf_map__name(handle).decode()
             # A name with a dot is that of an object's own constants.

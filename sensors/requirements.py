@@ -1,6 +1,5 @@
 """What the sensor needs of its host, and how to get what is missing."""
 
-import platform
 import sys
 from pathlib import Path
 
@@ -8,17 +7,14 @@ from ..core.cgroups import cgroup_mounts
 from ..core.errors import UsageError, WanledgerError
 from .libbpf import library
 
-_KERNEL_TYPES = Path("/sys/kernel/btf/vmlinux")
 _CAPABILITIES = {"CAP_BPF": 39, "CAP_PERFMON": 38, "CAP_NET_ADMIN": 12}
 _CAP_SYS_ADMIN = 21
-_NEWEST_HOOK = b"btf_trace_sock_send_length\0"
 
 
 def check_host() -> None:
     if sys.platform != "linux":
-        raise WanledgerError("the sensor runs only on Linux, 6.3 or later")
+        raise WanledgerError("the sensor runs only on Linux")
     check_privileges()
-    check_kernel(_KERNEL_TYPES)
     library()
 
 
@@ -30,22 +26,6 @@ def check_privileges() -> None:
         raise WanledgerError(
             f"the sensor lacks {', '.join(missing)}: run it as root, or grant that "
             "(AmbientCapabilities= in a systemd unit, --cap-add for a container)"
-        )
-
-
-def check_kernel(types: Path) -> None:
-    """Goes by the kernel's description of itself and not by its version, since vendors backport."""
-    try:
-        has_hooks = _NEWEST_HOOK in types.read_bytes()
-    except OSError as error:
-        raise WanledgerError(
-            f"cannot read the kernel's BTF at {types} ({error.strerror}): "
-            "use a kernel built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys in a container"
-        ) from None
-    if not has_hooks:
-        raise WanledgerError(
-            f"Linux {platform.release()} lacks the tracepoint sock_send_length: the sensor needs Linux 6.3 or later "
-            "(on Debian 12, install linux-image-6.12-amd64; on Ubuntu 22.04, linux-generic-hwe-22.04)"
         )
 
 

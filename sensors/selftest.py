@@ -20,7 +20,7 @@ _HEADERS = 28
 # It makes two sockets with no workflow, and then execs with one: only the send hook can give it the first
 # socket, and only the receive hook the second.
 _BEFORE_EXEC = """
-import os, socket, sys
+import os, select, socket, sys
 cgroup, port, variable, workflow, script = sys.argv[1:]
 if cgroup:
     os.write(os.open(cgroup + "/cgroup.procs", os.O_WRONLY), b"0")
@@ -29,6 +29,7 @@ for one in sockets:
     one.connect(("127.0.0.1", int(port)))
     one.set_inheritable(True)
 sockets[1].send(b"?")
+select.select([sockets[1]], [], [])
 numbers = [str(one.fileno()) for one in sockets]
 os.execve(sys.executable, [sys.executable, "-ISc", script, *numbers], os.environ | {variable: workflow})
 """
@@ -70,12 +71,14 @@ def self_test(probes: SocketProbes, cgroup: Path, variables: Sequence[str]) -> N
         drained = probes.drain()
     ours = [flow for flow in drained.flows if flow.workflow == _WORKFLOW]
     counted = sum(flow.sent_bytes for flow in ours), sum(flow.received_bytes for flow in ours)
-    if counted != _EXPECTED and drained.lost_bytes:
+    # The tracepoints fire after a call, and the other hooks before it: in time for the first datagram too.
+    expected = _EXPECTED[0] + (0 if probes.backend == "tracepoints" else 1 + _HEADERS), _EXPECTED[1]
+    if counted != expected and drained.lost_bytes:
         raise NotRunError("sensor.max_flows was reached meanwhile")
-    if counted != _EXPECTED:
+    if counted != expected:
         raise WanledgerError(
             "the self-test failed: a process sent {} and received {} bytes, but the sensor counted {} and {} "
-            "under its name, so its reports would be wrong on this kernel".format(*_EXPECTED, *counted)
+            "under its name, so its reports would be wrong on this kernel".format(*expected, *counted)
         )
 
 

@@ -1,21 +1,61 @@
-"""Users' names."""
+"""Users' names, through NSS. A directory that is slow or down never holds up a report for long."""
 
-import functools
 import os
 import pwd
+import threading
 import time
+from collections.abc import Callable, Iterable
 
-_KEEP_SECONDS = 600
-
-
-def user_name(uid: int) -> str:
-    """The login name, or the number where there is none."""
-    return _look_up(uid, time.monotonic() // _KEEP_SECONDS)
+_FRESH_SECONDS = 600
+_KEPT_USERS = 16384
+_LOOKUPS_AT_ONCE = 8
 
 
-@functools.lru_cache(4096)
-def _look_up(uid: int, _period: float) -> str:
-    try:
-        return os.fsencode(pwd.getpwuid(uid).pw_name).decode(errors="backslashreplace")
-    except KeyError:
-        return str(uid)
+def _login_name(uid: int) -> str:
+    return os.fsencode(pwd.getpwuid(uid).pw_name).decode(errors="backslashreplace")
+
+
+class Users:
+    def __init__(
+        self, look_up: Callable[[int], str] = _login_name, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._look_up = look_up
+        self._clock = clock
+        self._changed = threading.Condition()
+        # In the order of their lookups. The name is empty for a uid that has none.
+        self._known: dict[int, tuple[str, float]] = {}
+        self._wanted: set[int] = set()
+        self._asked: set[int] = set()
+
+    def look_for(self, uids: Iterable[int], patience: float) -> None:
+        """Waits up to `patience` seconds, and only for uids that are new. Old names are renewed in the background."""
+        with self._changed:
+            due = {uid for uid in uids if uid not in self._known or self._known[uid][1] < self._clock()} - self._asked
+            new, self._wanted = due - self._known.keys(), due
+            for _ in range(min(len(due), _LOOKUPS_AT_ONCE - len(self._asked))):
+                self._asked.add(uid := self._wanted.pop())
+                threading.Thread(target=self._work, args=[uid], name="nss", daemon=True).start()
+            self._changed.wait_for(lambda: new <= self._known.keys(), patience)
+
+    def name(self, uid: int) -> str:
+        """The login name, or the number where there is none, or none yet."""
+        return self._known.get(uid, ("",))[0] or str(uid)
+
+    def _work(self, uid: int) -> None:
+        while True:
+            try:
+                name = self._look_up(uid)
+            except (KeyError, OSError, OverflowError):
+                name = ""
+            with self._changed:
+                # NSS gives the same answer for a user who has gone and for a directory that is down.
+                name = name or self._known.get(uid, ("",))[0]
+                self._known.pop(uid, None)
+                self._known[uid] = name, self._clock() + (_FRESH_SECONDS if name else _FRESH_SECONDS / 10)
+                if len(self._known) > _KEPT_USERS:
+                    del self._known[next(iter(self._known))]
+                self._asked.remove(uid)
+                self._changed.notify_all()
+                if not self._wanted:
+                    return
+                self._asked.add(uid := self._wanted.pop())

@@ -13,6 +13,7 @@ from ...lab.incident import CAPACITY, WINDOW_SECONDS, WINDOWS, Incident
 from ...lab.network import Lab, check_machine, open_lab
 from ...lab.relays import tcp_out_of, udp_into
 from ...lab.switch import COMMUNITY, SNMP_PORT, start_snmpd
+from ...sensors.kernel import examine
 from ...sensors.requirements import check_host
 from .commands import WANLEDGER, Commands, Span, say
 from .summary import clock
@@ -32,6 +33,7 @@ def play_in_lab(commands: Commands) -> Span:
         try:
             check_machine()
             check_host()
+            examine("auto", commands.data)
             lab = running.enter_context(open_lab(CAPACITY))
         except (WanledgerError, OSError) as error:
             raise LabError(str(error)) from None

@@ -14,11 +14,6 @@
 enum { HOP_BY_HOP = 0, ROUTING = 43, FRAGMENT = 44, DESTINATION_OPTIONS = 60 };
 enum { PACKET_BROADCAST = 1, PACKET_MULTICAST = 2, PACKET_OWN_COPY = 5 };
 
-// IPv4 is held as ::ffff:a.b.c.d.
-struct address {
-    u32 words[4];
-};
-
 struct packet {
     struct address source, destination;
     u16 source_port, destination_port;

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// What user space tells the programs before they attach. `sensors/probes.py` has the same layout.
+// What user space tells the programs before they attach. `sensors/bpf_settings.py` has the same layout.
 #pragma once
 #include "kernel.h"
 
 #define MAX_VARIABLES 16
+#define MAX_INTERPRETERS 24
+#define ROOT_CGROUP 1
 #define NAME_WORDS 8
 
 // "NAME=" and the mask of its bytes, so that a name is compared a word at a time.
@@ -12,20 +14,28 @@ struct variable {
     u64 length;
 };
 
+enum { WORKFLOW, JOB, ACCOUNT, LISTS };
+
+// The first of them that is set gives the name.
+struct variables {
+    u64 count;
+    struct variable listed[MAX_VARIABLES];
+};
+
+struct prefix {
+    u64 text, mask;
+};
+
 struct settings {
     u64 cgroup_id;
     u64 seed; // random, so that no user can choose a name whose digest is another's
     u32 self_test_port; // the only port counted on loopback; 0 for none
-    u32 variable_count;
-    struct variable variables[MAX_VARIABLES]; // the first that is set names the workflow
+    u32 name_files;
+    struct variables variables[LISTS];
+    struct prefix interpreters[MAX_INTERPRETERS];
 };
 
-struct {
-    MAP_NUMBER(type, MAP_ARRAY);
-    MAP_NUMBER(max_entries, 1);
-    MAP_TYPE(key, u32);
-    MAP_TYPE(value, struct settings);
-} settings SEC(".maps");
+MAP(MAP_ARRAY, 0, 1, u32, struct settings) settings SEC(".maps");
 
 INLINE void *only_entry(void *array)
 {

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Counts the packets of the watched cgroup's sockets by flow and owner. It never drops or changes one.
 // `sensors/probes.py` has the same layouts.
-#include "owner.h"
 #include "packet.h"
+#include "pair.h"
+#include "sockets.h"
 
 #define PASS 1
 #define LOOPBACK 1 // its ifindex in every network namespace
@@ -24,62 +25,23 @@ struct counts {
     u64 sent_bytes, sent_packets, received_bytes, received_packets, retransmitted_bytes;
 };
 
-// Two of each, sized by user space: the programs fill one while it empties the other.
-struct flow_map {
-    MAP_NUMBER(type, MAP_HASH);
-    MAP_NUMBER(map_flags, NO_PREALLOC);
-    MAP_NUMBER(max_entries, 1);
-    MAP_NUMBER(key_size, sizeof(struct flow));
-    MAP_NUMBER(value_size, sizeof(struct counts));
-} flows_0 SEC(".maps"), flows_1 SEC(".maps");
+PAIR(flows, struct flow, struct counts);
+PAIR(owners, u64, struct owner);
+MAP(MAP_ARRAY, 0, 1, u32, u64) lost_bytes SEC(".maps");
 
-struct owner_map {
-    MAP_NUMBER(type, MAP_HASH);
-    MAP_NUMBER(map_flags, NO_PREALLOC);
-    MAP_NUMBER(max_entries, 1);
-    MAP_NUMBER(key_size, sizeof(u64));
-    MAP_NUMBER(value_size, sizeof(struct owner));
-} owners_0 SEC(".maps"), owners_1 SEC(".maps");
-
-#define IN_USE(kind)                         \
-    struct {                                 \
-        MAP_NUMBER(type, MAP_ARRAY_OF_MAPS); \
-        MAP_NUMBER(max_entries, 1);          \
-        MAP_TYPE(key, u32);                  \
-        struct kind *values[];               \
-    }
-
-IN_USE(flow_map) flows SEC(".maps") = {.values = {&flows_0}};
-IN_USE(owner_map) owners SEC(".maps") = {.values = {&owners_0}};
-
-struct {
-    MAP_NUMBER(type, MAP_ARRAY);
-    MAP_NUMBER(max_entries, 1);
-    MAP_TYPE(key, u32);
-    MAP_TYPE(value, u64);
-} lost_bytes SEC(".maps");
-
-// The row of a flow that is new in this window, or whose socket has no owner. NULL if there is no room.
-FUNCTION struct counts *open_row(void *rows, struct flow *flow, struct socket_state *state, struct bpf_sock *sk)
+// The row of a flow that is new in this window. NULL if there is no room.
+FUNCTION struct counts *open_row(void *rows, struct flow *flow, struct socket_state *state)
 {
     static const struct counts nothing;
-    struct owner owner = state->owner;
-    if (!flow->owner_id) {
-        owner.uid = PEEK(struct sock, address_of(sk), sk_uid.val);
-        if (is_kernel_socket(sk))
-            __builtin_memcpy(owner.names.program, "kworker", 8);
+    // Twice, since the socket may be changing hands.
+    for (int try = 0; try < 2; try++) {
+        flow->owner_id = *(volatile u64 *)&state->owner_id;
+        if (publish_owner(only_entry(&owners), flow->owner_id, &state->owner)) {
+            bpf_map_update_elem(rows, flow, &nothing, IF_ABSENT);
+            return bpf_map_lookup_elem(rows, flow);
+        }
     }
-    // Of the copy, since the socket may have changed hands meanwhile.
-    flow->owner_id = digest(&owner);
-    struct counts *row = bpf_map_lookup_elem(rows, flow);
-    void *named = only_entry(&owners);
-    if (row || !named)
-        return row;
-    long error = bpf_map_update_elem(named, &flow->owner_id, &owner, IF_ABSENT);
-    if (error && (int)error != -EEXIST)
-        return NULL;
-    bpf_map_update_elem(rows, flow, &nothing, IF_ABSENT);
-    return bpf_map_lookup_elem(rows, flow);
+    return NULL;
 }
 
 FUNCTION int has_listener(struct __sk_buff *skb, struct address *local, u16 port, int is_v6)
@@ -103,6 +65,15 @@ FUNCTION int is_lower(struct address *one, struct address *other)
     return 0;
 }
 
+INLINE struct tcp_sock *as_tcp(struct bpf_sock *sk)
+{
+#ifdef WITHOUT_BTF
+    return sk->protocol == TCP ? address_of(sk) : NULL;
+#else
+    return bpf_skc_to_tcp_sock(sk);
+#endif
+}
+
 // The part of a TCP buffer that has not been sent before.
 INLINE struct amount first_sent(struct __sk_buff *skb, struct packet *packet, struct socket_state *state,
                                 struct tcp_sock *tcp, struct amount whole)
@@ -111,7 +82,7 @@ INLINE struct amount first_sent(struct __sk_buff *skb, struct packet *packet, st
     if (!payload)
         return whole;
     if (!state->has_sent)
-        state->highest_sent = tcp->snd_nxt;
+        state->highest_sent = GET(tcp, snd_nxt);
     state->has_sent = 1;
     s32 fresh = packet->sequence + payload - *(volatile u32 *)&state->highest_sent;
     if (fresh <= 0)
@@ -149,10 +120,10 @@ INLINE void count(struct __sk_buff *skb, int outgoing)
     struct counts *row = NULL;
     if (!state || !rows)
         goto add;
-    if (!state->owner_id)
+    if (!state->owner_id || CLAIMS_BY_ADDRESS)
         adopt(state, sk);
 
-    struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sk);
+    struct tcp_sock *tcp = as_tcp(sk);
     if (tcp) {
         struct sock *base = (void *)tcp;
         u32 phase = sk->state;
@@ -161,7 +132,7 @@ INLINE void count(struct __sk_buff *skb, int outgoing)
             state->has_sent = 0;
         } else if (state->role == UNKNOWN) {
             // Older than the sensor. An accepted socket inherits its listener's backlog, which may be 0.
-            int accepted = base->sk_max_ack_backlog || has_listener(skb, &flow.local, local_port, packet.is_v6);
+            int accepted = GET(base, sk_max_ack_backlog) || has_listener(skb, &flow.local, local_port, packet.is_v6);
             state->role = accepted ? SERVER : CLIENT;
         }
         if (outgoing && phase != TCP_LISTEN)
@@ -173,7 +144,7 @@ INLINE void count(struct __sk_buff *skb, int outgoing)
     }
     flow.port = flow.role == SERVER ? local_port : remote_port;
     flow.owner_id = state->owner_id;
-    row = bpf_map_lookup_elem(rows, &flow) ?: open_row(rows, &flow, state, sk);
+    row = bpf_map_lookup_elem(rows, &flow) ?: open_row(rows, &flow, state);
 
 add:
     if (!row) {
@@ -195,8 +166,8 @@ INLINE void claim_for_sender(struct __sk_buff *skb)
     struct bpf_sock *sk = skb->sk;
     if (skb->ifindex == LOOPBACK || !sk || !(sk = bpf_sk_fullsock(sk)))
         return;
-    struct sock *tcp = (void *)bpf_skc_to_tcp_sock(sk);
-    if (tcp && tcp->sk_lock.owned && (sk->state == TCP_ESTABLISHED || sk->state == TCP_CLOSE_WAIT))
+    struct sock *tcp = (void *)as_tcp(sk);
+    if (tcp && GET(tcp, sk_lock.owned) && (sk->state == TCP_ESTABLISHED || sk->state == TCP_CLOSE_WAIT))
         claim(bpf_sk_storage_get(&sockets, sk, NULL, CREATE), sk);
 }
 

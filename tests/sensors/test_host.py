@@ -30,11 +30,13 @@ from wanledger.core.sensing import SensorSettings
 from wanledger.lab.relays import socket_on
 from wanledger.sensors import probes
 from wanledger.sensors.host import run_sensor
+from wanledger.sensors.kernel import Kernel
 from wanledger.sensors.selftest import self_test
 from wanledger.sensors.windows import Clock
 
 ONE_LONG_WINDOW = 'window = "24h"'
 DATAGRAM = 128
+KERNEL = Kernel("tracepoints")
 
 
 def download(client, server, env=None, program="sim", size=100_000):
@@ -68,7 +70,7 @@ def test_a_restart_inside_a_window_gives_two_reports_that_add_up(lab, client, se
 
 
 def test_no_datagram_is_lost_or_doubled_while_the_maps_swap(client, server):
-    with closing(probes.SocketProbes(client.cgroup, SensorSettings())) as counting:
+    with closing(probes.SocketProbes(client.cgroup, SensorSettings(), KERNEL)) as counting:
         senders = [start_traffic(client, f"sim{n}", "scatter", server.address, 50, 4000) for n in range(2)]
         drains = []
         for sender in senders:
@@ -100,7 +102,7 @@ def test_what_overflows_is_counted_as_lost(client, server):
 
 
 def test_many_flows_come_in_several_reports_that_add_up(client, server):
-    sensor = Sensor(client, ONE_LONG_WINDOW)
+    sensor = Sensor(client, ONE_LONG_WINDOW + "\nsensor.budget = 0")
     finish(start_traffic(client, "scan", "scatter", server.address, 45_000))
     flows = sensor.stop()
     assert len({flow.port for flow in flows}) == 45_000
@@ -123,7 +125,7 @@ def test_a_jump_of_the_clock_loses_nothing(client, server):
     class Collector:
         publish = reports.extend
 
-    run_sensor(parse_config("[sites]"), client.cgroup, Collector(), stop, Clock(wall=lambda: now, wait=wait))
+    run_sensor(parse_config("[sites]"), client.cgroup, KERNEL, Collector(), stop, Clock(wall=lambda: now, wait=wait))
     assert [report.window_start.timestamp() for report in reports] == [960, 1020, 87420, 960]
     assert reports[0].run == reports[2].run != reports[3].run
     assert [bytes_of(report.flows)[0] for report in reports] == [10 * DATAGRAM] * 4
@@ -216,11 +218,11 @@ def test_a_socket_outside_the_watched_cgroup_is_not_counted(client, server):
 
 @pytest.mark.parametrize("silent", ["on_send", "on_receive", "on_egress", "on_ingress"])
 def test_the_self_test_notices_a_hook_that_never_fires(client, monkeypatch, silent):
-    for listed in ("_TRACING", "_COUNTING"):
-        monkeypatch.setattr(probes, listed, [name for name in getattr(probes, listed) if name != silent])
+    monkeypatch.setattr(probes, "_COUNTING", [name for name in probes._COUNTING if name != silent])
+    monkeypatch.setitem(probes._CLAIMS, "tracepoints", [name for name in ("on_send", "on_receive") if name != silent])
     settings = SensorSettings()
     with (
-        closing(probes.SocketProbes(client.cgroup, settings)) as counting,
+        closing(probes.SocketProbes(client.cgroup, settings, KERNEL)) as counting,
         pytest.raises(WanledgerError, match="the self-test failed: a process sent 1356 and received 528 bytes"),
     ):
         self_test(counting, client.cgroup, settings.workflow_variables)

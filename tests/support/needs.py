@@ -2,13 +2,14 @@ import os
 import time
 from contextlib import contextmanager
 
-import pytest
-
 from wanledger.core.errors import UnavailableError
 
 
 def missing(what):
     """In CI a missing service is a failure."""
+    # Not at the top, since the guest's scenarios use this file, and are slow to import.
+    import pytest
+
     (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
 
 

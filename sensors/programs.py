@@ -1,0 +1,48 @@
+"""Names an interpreter after the script or module that it runs. Whatever might be something else stays private."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class _Interpreter(NamedTuple):
+    """Patterns of whole words. Any option that is in neither pattern may bring code or a value, and ends the search."""
+
+    name: str
+    flags: str
+    with_value: str
+
+
+_INTERPRETERS = (
+    _Interpreter(r"(python|pypy)[\d.]*[dt]?", r"-[bBdEiIOPqRsSuvx]*m?|-[WX].+", r"-[bBdEiIOPqRsSuvx]*[WX]"),
+    _Interpreter(r"(ba|da|z|k)?sh", r"-[abefhlnuvxCE]+|--(login|noprofile|norc|posix|)", r"-[abefhlnuvxCE]*[oO]"),
+    _Interpreter(r"perl[\d.]*", r"-[tTwWX]+|-[IMm].+", r"-I"),
+    _Interpreter(r"ruby[\d.]*", r"-[wW]\d?|-[Ir].+|--(y?jit|(en|dis)able\S+)", r"-[Ir]"),
+    _Interpreter(r"node(js)?", r"--(?!eval|print)[\w-]+=.*|--(no|experimental|enable|trace|expose)-[\w-]+", r"-r|--require"),
+    _Interpreter(r"php[\d.]*", r"-[fnq]|-d.+", r"-[cd]"),
+    _Interpreter(r"julia", r"--(?!eval|print)[\w-]+=.*|--project|-[qO]\d?", r"-[tp]"),
+    _Interpreter(
+        r"java",
+        r"-(jar|m|server|client|ea|da)|-(agent|javaagent|verbose).*|--[\w/-]+=.*",
+        r"-(cp|classpath|p|-class-path|-module-path|-add-opens|-add-exports|-add-modules)",
+    ),
+)
+# How their names begin, for the kernel, which takes the arguments of these only.
+INTERPRETER_PREFIXES = b"python pypy perl ruby node php julia\0 java\0 bash\0 dash\0 zsh\0 ksh\0 sh\0".split()
+
+
+def program_name(program: str, arguments: Sequence[str]) -> str:
+    """`arguments` are the first few, after the program's own name."""
+    if not arguments or not (interpreter := next((i for i in _INTERPRETERS if re.fullmatch(i.name, program)), None)):
+        return program
+    words = iter(arguments)
+    for word in words:
+        if not word.startswith(("-", "+", "@")):
+            return word.rstrip("/").rpartition("/")[2] or program
+        if program.startswith("py") and (module := re.fullmatch(r"-m([\w.]+)", word)):
+            return module[1]
+        if re.fullmatch(interpreter.with_value, word):
+            next(words, None)
+        elif word == "-" or not re.fullmatch(interpreter.flags, word):
+            break
+    return program

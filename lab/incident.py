@@ -15,7 +15,7 @@ WINDOW_SECONDS = 5
 WINDOWS = 9
 FLOOD, UNWATCHED = range(2, 5), range(6, 8)
 
-_FILER_PORT, _DUPEDOG_PORT, _CASHY_PORT = 8000, 7100, 7200
+FILER_PORT, COPY_PORT, _CASHY_PORT = 8000, 7100, 7200
 _COPY_RATE, _REPLICATION_RATE = 20e6, 30e6
 _FLOOD_JOBS = 40
 # A stage stops asking this long before its last window ends, so that its answers arrive within it.
@@ -23,8 +23,10 @@ _LEEWAY_SECONDS = 0.7
 # Where `wanledger` lies, since the programs run without site-packages.
 _IMPORT_PATH = __file__.rsplit("/", 3)[0]
 
-_CONFIG = f"""\
-window = "{WINDOW_SECONDS}s"
+
+def configuration(capacity: float, window_seconds: int, framing: int) -> str:
+    return f"""\
+window = "{window_seconds}s"
 
 [sites.ny]
 networks = ["10.1.0.0/16", "fd00:1::/32"]
@@ -36,7 +38,7 @@ hosts = ["ch*"]
 
 [services.dupedog]
 users = ["dupedog"]
-ports = [{_DUPEDOG_PORT}]
+ports = [{COPY_PORT}]
 booking = "paced"
 
 [services.cashy]
@@ -45,9 +47,10 @@ ports = [{_CASHY_PORT}]
 
 [links.ny-chi]
 ends = ["ny", "chi"]
-capacity = "{CAPACITY / 1e6:.0f}Mbps"
+capacity = "{capacity / 1e6:.0f}Mbps"
 measured_at = "chi"
 ports = [{{ device = "chi-edge", interface = "{WAN_PORT}" }}]
+framing = {framing}
 """
 
 
@@ -60,7 +63,7 @@ class Scene(NamedTuple):
 
 class Incident:
     def __init__(self, lab: Lab) -> None:
-        self.config = f"{_CONFIG}framing = {lab.framing}\n"
+        self.config = configuration(CAPACITY, WINDOW_SECONDS, lab.framing)
         self._filer = lab.add_host("ny9", "ny", 9)
         self._services = lab.add_host("ch10", "chi", 10)
         self._compute = lab.add_host("ch234", "chi", 234)
@@ -68,17 +71,17 @@ class Incident:
         self.watched = self._filer, self._services, self._compute
         # More configuration, which holds only while the lab does.
         self.logs = "".join(
-            f'[services.{name}.log]\nmapping = "{name}"\nfiles = [{json.dumps(str(_log(self._services, name)))}]\n'
+            f'[services.{name}.log]\nmapping = "{name}"\nfiles = [{json.dumps(str(log_of(self._services, name)))}]\n'
             for name in ("dupedog", "cashy")
         )
 
     def start_servers(self) -> None:
         filer, source = self._filer, (self._filer.name, self._filer.address)
-        _serve(filer, "filer", "filer", [_FILER_PORT])
-        _serve(filer, "dupedog", "filer", [_DUPEDOG_PORT])
-        _serve(self._primary, "filer", "filer", [_FILER_PORT])
-        self._dupedog = _serve(self._services, "dupedog", "dupedog", [_DUPEDOG_PORT, *source, _COPY_RATE])
-        _serve(self._services, "cashy", "cashy", [_CASHY_PORT, *source, _FILER_PORT])
+        serve(filer, "filer", "filer", [FILER_PORT])
+        serve(filer, "dupedog", "filer", [COPY_PORT])
+        serve(self._primary, "filer", "filer", [FILER_PORT])
+        self._dupedog = serve(self._services, "dupedog", "dupedog", [COPY_PORT, *source, _COPY_RATE])
+        serve(self._services, "cashy", "cashy", [_CASHY_PORT, *source, FILER_PORT])
 
     def play(self, since: int) -> Iterator[Scene]:
         """Takes WINDOWS windows, from the one that starts at `since`."""
@@ -94,22 +97,22 @@ class Incident:
 
     def _calm(self, start: int) -> str:
         services, often = self._services.address, ["--every", 0.5, *_until(start, WINDOWS)]
-        _read(self._compute, "mei:train_alpha", "train", [services, _DUPEDOG_PORT, "/models/alpha.tar", 10**10])
-        _read(self._compute, "raj:nightly_risk", "backtest", [services, _DUPEDOG_PORT, "/risk/book.db", 10**10])
-        _read(self._compute, "ana:tick_import", "etl", [services, _CASHY_PORT, "/ticks/{}.bin", 200_000, *often])
+        read(self._compute, "mei:train_alpha", "train", [services, COPY_PORT, "/models/alpha.tar", 10**10])
+        read(self._compute, "raj:nightly_risk", "backtest", [services, COPY_PORT, "/risk/book.db", 10**10])
+        read(self._compute, "ana:tick_import", "etl", [services, _CASHY_PORT, "/ticks/{}.bin", 200_000, *often])
         return "mei and raj copy files with DupeDog; ana reads through Cashy"
 
     def _flood(self, start: int) -> str:
         eric, until = "eric:trade_simulation", _until(start, len(FLOOD))
-        direct = [self._filer.address, _FILER_PORT, "/ticks/2019.bin", 150_000, "--jobs", _FLOOD_JOBS, "--every", 0]
+        direct = [self._filer.address, FILER_PORT, "/ticks/2019.bin", 150_000, "--jobs", _FLOOD_JOBS, "--every", 0]
         cached = [self._services.address, _CASHY_PORT, "/quotes/{}.bin", 100_000, "--every", 0.5]
         for arguments in (direct, cached):
-            _read(self._compute, eric, "sim", [*map(str, arguments), *until])
+            read(self._compute, eric, "sim", [*map(str, arguments), *until])
         return f"eric starts {_FLOOD_JOBS} jobs that all read one file in New York"
 
     def _replicate(self, start: int) -> str:
         pace: Command = ["--every", 0, "--rate", _REPLICATION_RATE, *_until(start, len(UNWATCHED))]
-        _read(self._replica, "filer:", "replicate", [self._primary.address, _FILER_PORT, "/snapshot", 10**6, *pace])
+        read(self._replica, "filer:", "replicate", [self._primary.address, FILER_PORT, "/snapshot", 10**6, *pace])
         return "two filers with no sensor replicate"
 
 
@@ -121,20 +124,20 @@ def _command(host: Host, name: str, module: str, arguments: Command) -> Command:
     return [*host.python(name), "-m", f"{__package__}.programs.{module}", *arguments]
 
 
-def _log(host: Host, user: str) -> Path:
+def log_of(host: Host, user: str) -> Path:
     return host.folder / f"{user}.log"
 
 
-def _serve(host: Host, user: str, module: str, arguments: Command) -> subprocess.Popen[str]:
+def serve(host: Host, user: str, module: str, arguments: Command) -> subprocess.Popen[str]:
     command = _command(host, user, module, arguments)
-    with _log(host, user).open("w") as log:
+    with log_of(host, user).open("w") as log:
         server = host.start(command, user=user, env={"PYTHONPATH": _IMPORT_PATH}, stdout=subprocess.PIPE, stderr=log)
     if not server.stdout or not server.stdout.readline():
         raise LabError(f"{user} did not start on {host.name}")
     return server
 
 
-def _read(host: Host, owner: str, program: str, arguments: Command) -> None:
+def read(host: Host, owner: str, program: str, arguments: Command) -> None:
     user, _, workflow = owner.partition(":")
     env = {"PYTHONPATH": _IMPORT_PATH, "WANLEDGER_WORKFLOW": workflow}
     # When the lab closes, a reader may see its server go first.

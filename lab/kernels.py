@@ -1,4 +1,4 @@
-"""Debian's kernels and NFS programs for the guest. They are unpacked into the cache, and not installed."""
+"""Debian's kernels, their headers, bcc and the NFS programs for the guest. They are unpacked into the cache, and not installed."""
 
 import lzma
 import re
@@ -15,7 +15,7 @@ KERNELS = ("6.1", "6.12")
 BOOT = Path(__file__).with_name("boot")
 
 # Installing the server would start it on this machine.
-_PACKAGES = ("busybox-static", "nfs-kernel-server", "nfs-common", "rpcbind")
+_PACKAGES = ("busybox-static", "nfs-kernel-server", "nfs-common", "rpcbind", "python3-bpfcc")
 _BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
 _UNUSED = ("sound", "drivers/gpu", "drivers/media", "drivers/net/*/*", "drivers/scsi", "drivers/staging")
 
@@ -42,8 +42,9 @@ def unpack(packages: list[str], work: Path, root: Path) -> None:
 def _build(kernel: str, work: Path) -> Path:
     image, root = _image_package(kernel, work), work / "guest" / "packages"
     planned = _run(["apt-get", "install", "--simulate", "--no-install-recommends", *_PACKAGES], work)
-    unpack(sorted({image, *_PACKAGES, *re.findall(r"^Inst (\S+)", planned, re.MULTILINE)}), work, root)
     release = image.removeprefix("linux-image-")
+    headers = [f"linux-headers-{release}", f"linux-headers-{release.removesuffix('amd64')}common"]
+    unpack(sorted({image, *headers, *_PACKAGES, *re.findall(r"^Inst (\S+)", planned, re.MULTILINE)}), work, root)
     shutil.copy(root / "boot" / f"vmlinuz-{release}", root.parent / "vmlinuz")
     _run(["depmod", "-b", root, release], work)
 

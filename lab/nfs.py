@@ -15,22 +15,24 @@ def serve_nfs(filer: Host) -> None:
         "mount -t tmpfs none /run; mkdir /run/rpcbind",
         f"mount -t tmpfs none /srv; mkdir {EXPORT}; mount -t tmpfs -o mode=1777 none {EXPORT}",
         "mount -t tmpfs none /var/lib/nfs; mkdir /var/lib/nfs/v4recovery; touch /var/lib/nfs/etab /var/lib/nfs/rmtab",
+        "touch /etc/exports",
         "mount -t nfsd none /proc/fs/nfsd",
-        # The daemons would hold the pipes open.
-        f"exec >{filer.folder}/nfs.log 2>&1",
-        "rpcbind",
+        # As a file, since the daemons would hold a pipe open.
+        f"exec 3>&2 >{filer.folder}/nfs.log 2>&1; trap 'cat {filer.folder}/nfs.log >&3' EXIT",
+        "rpcbind 3>&-",
         "exportfs -o ro,fsid=root,crossmnt,no_subtree_check '*:/srv'",
         f"exportfs -o rw,async,fsid=1,no_root_squash,no_subtree_check '*:{EXPORT}'",
-        "rpc.mountd",
+        "rpc.mountd 3>&-",
         "rpc.nfsd --grace-time 10 4",
         "echo Y > /proc/fs/nfsd/v4_end_grace || true",
     )
 
 
-def mount_nfs(client: Host, filer: Host, version: str) -> Path:
+def mount_nfs(client: Host, filer: Host, version: str, *options: str) -> Path:
     """Gives the folder, which is there only for the client's programs."""
     folder = client.folder / f"nfs{version}"
     folder.mkdir()
     export = EXPORT if version == "3" else f"/{EXPORT.name}"
-    client.run(["mount", "-t", "nfs", "-o", f"vers={version},proto=tcp,nolock", f"{filer.address}:{export}", folder])
+    chosen = ",".join([f"vers={version}", "proto=tcp", "nolock", *options])
+    client.run(["mount", "-t", "nfs", "-o", chosen, f"{filer.address}:{export}", folder])
     return folder

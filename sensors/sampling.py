@@ -1,14 +1,13 @@
-"""Priority sampling: bounds a report, keeps every heavy flow, and leaves every sum unbiased.
+"""Sampling in proportion to size: it bounds a report, keeps every heavy flow, and leaves every sum unbiased.
 
-Each flow is ranked by its bytes over a random number in (0, 1]. The first k are kept, and with t the next rank each
-gets the weight max(1, t / bytes). The flows with each site, in each role, are sampled apart and share the budget
-evenly, so that local traffic cannot crowd out the WAN's.
+As in priority sampling, a flow is kept with the chance min(1, bytes / t) and weighted by its inverse. But the flows of
+one workflow are drawn together, by one random number, so that their total stays exact. The flows with each site, in
+each role, share the budget evenly, so that local traffic cannot crowd out the WAN's.
 """
 
 import random
 from collections import defaultdict
 from collections.abc import Iterable
-from operator import itemgetter
 
 from ..core.addresses import Prefixes
 from ..core.config import Config
@@ -27,9 +26,7 @@ class Sampler:
         self._exact_ports = {*config.nfs.ports, *(port for service in services for port in service.ports)}
         self._exact_users = {user for service in services for user in service.users}
         self._exact: list[Flow] = []
-        self._ranked: dict[object, list[tuple[float, Flow]]] = defaultdict(list)
-        self._thresholds: dict[object, float] = defaultdict(float)
-        self._room: dict[object, int] = {}
+        self._groups: dict[object, list[Flow]] = defaultdict(list)
         self._held = 0
 
     def add(self, flows: Iterable[Flow]) -> None:
@@ -37,38 +34,63 @@ class Sampler:
             if not self._budget or flow.port in self._exact_ports or flow.user in self._exact_users:
                 self._exact.append(flow)
                 continue
-            group = self._sites.match(flow.remote), flow.role
-            rank = _size(flow) / (1 - self._chance.random())
-            # A lower rank could no longer be kept, nor be the next.
-            if rank > self._thresholds[group]:
-                self._ranked[group].append((rank, flow))
-                self._held += 1
-                if self._held > 2 * max(self._budget, len(self._ranked)):
-                    self._cut()
+            self._groups[self._sites.match(flow.remote), flow.role].append(flow)
+            self._held += 1
+            if self._held > 2 * max(self._budget, len(self._groups)):
+                self._cut()
 
     def sample(self) -> list[Flow]:
         self._cut()
-        for group, ranked in self._ranked.items():
-            for _, flow in ranked:
-                flow.weight = max(1.0, self._thresholds[group] / _size(flow))
-        return [*self._exact, *(flow for ranked in self._ranked.values() for _, flow in ranked)]
+        return [*self._exact, *(flow for flows in self._groups.values() for flow in flows)]
 
     def _cut(self) -> None:
-        """How many a group keeps depends only on the numbers of flows, and never grows once it has lost one."""
-        left = self._budget
-        # One that has been cut counts as larger than any other.
-        order = sorted(self._ranked, key=lambda group: (group in self._room, len(self._ranked[group])))
-        for done, group in enumerate(order):
-            ranked = self._ranked[group]
-            # With fewer than two, the variance has no bound.
-            room = min(max(left // (len(order) - done), 2), self._room.get(group, len(ranked)))
-            if len(ranked) > room:
-                ranked.sort(key=itemgetter(0), reverse=True)
-                self._thresholds[group], self._room[group] = max(self._thresholds[group], ranked[room][0]), room
-                del ranked[room:]
-            left -= len(ranked)
-        self._held = sum(map(len, self._ranked.values()))
+        """A sample of a weighted sample is unbiased too, so this may be done any number of times."""
+        self._held = 0
+        for done, flows in enumerate(sorted(self._groups.values(), key=len)):
+            room = max((self._budget - self._held) // (len(self._groups) - done), 1)
+            if len(flows) > room:
+                flows[:] = self._by_workflow(flows, room)
+            self._held += len(flows)
+
+    def _by_workflow(self, flows: list[Flow], room: int) -> list[Flow]:
+        """Each workflow gets the rows that it would expect. Those that expect less than one are drawn together."""
+        threshold = _threshold(sorted(map(_size, flows)), room)
+        workflows: dict[tuple[str, str], list[Flow]] = defaultdict(list)
+        for flow in flows:
+            workflows[flow.user, flow.workflow].append(flow)
+        kept: list[Flow] = []
+        small: list[Flow] = []
+        for own in workflows.values():
+            if rows := int(sum(min(_size(flow) / threshold, 1) for flow in own)):
+                kept += self._draw(own, rows)
+            else:
+                small += own
+        return kept + self._draw(small, max(room - len(kept), 1))
+
+    def _draw(self, flows: list[Flow], room: int) -> list[Flow]:
+        """The light flows are laid end to end, and those under marks a threshold apart are kept."""
+        if len(flows) <= room:
+            return flows
+        threshold = _threshold(sorted(map(_size, flows)), room)
+        self._chance.shuffle(flows)
+        kept, to_mark = [], self._chance.random() * threshold
+        for flow in flows:
+            if (size := _size(flow)) >= threshold:
+                kept.append(flow)
+            elif (to_mark := to_mark - size) < 0:
+                to_mark += threshold
+                flow.weight *= threshold / size
+                kept.append(flow)
+        return kept
 
 
-def _size(flow: Flow) -> int:
-    return max(flow.sent_bytes + flow.received_bytes, 1)
+def _threshold(ascending: list[float], room: int) -> float:
+    """The t at which the chances add up to `room`."""
+    total = sum(ascending)
+    while room > 1 and ascending[-1] * room > total:
+        total, room = total - ascending.pop(), room - 1
+    return sum(ascending) / room
+
+
+def _size(flow: Flow) -> float:
+    return max(flow.sent_bytes + flow.received_bytes, 1) * flow.weight

@@ -20,6 +20,7 @@ _EXAMPLE = (
 
 def demo(
     kafka: Annotated[bool, typer.Option("--kafka", help="Carry the records through a local Kafka broker.")] = False,
+    nfs: Annotated[bool, typer.Option("--nfs", help="Play the incident over NFS, in a QEMU guest.")] = False,
     data: DataOption = Path("wanledger-demo"),
     config_file: Annotated[Path | None, typer.Option("--config", hidden=True)] = None,
 ) -> None:
@@ -27,8 +28,8 @@ def demo(
     from ...lab.hosts import LabError
     from .commands import Commands, say
     from .folder import clear, demo_folder
-    from .generated import book_generated_incident
     from .live import play_in_lab
+    from .recorded import book_generated_incident, play_in_guest
     from .summary import print_summary
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -37,8 +38,10 @@ def demo(
     with demo_folder(data):
         commands = Commands(data, kafka)
         try:
-            span = play_in_lab(commands)
+            span = play_in_guest(commands) if nfs else play_in_lab(commands)
         except LabError as reason:
+            if nfs:
+                raise
             say(f"No real packets here ({reason}).\nBooking a generated incident instead.")
             clear(data)
             span = book_generated_incident(commands)

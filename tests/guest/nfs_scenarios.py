@@ -31,7 +31,7 @@ def main():
         serve_nfs(filer)
         sensors.attach_the_rest()
         assert sensors.nfs, sensors.nfs_refusal
-        files = [f"truncate -s {size} {user}.{way}" for user, size in SIZES.items() for way in READS]
+        files = [f"head -c {size} /dev/zero > {user}.{way}" for user, size in SIZES.items() for way in READS]
         filer.script(f"mkdir -m 1777 {EXPORT}/ticks; cd {EXPORT}/ticks", *files)
         users = {
             user: client.start(

@@ -1,5 +1,6 @@
 """A real sensor on a lab host, and the traffic for it to count."""
 
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,6 +13,8 @@ from wanledger.core.records import Report
 
 TRAFFIC = Path(__file__).with_name("traffic.py")
 PORT = 7000
+# An emulated machine moves this many times fewer bytes.
+SCALE = int(os.environ.get("TRAFFIC_SCALE", "1"))
 
 
 class Sensor:
@@ -49,6 +52,7 @@ class Sensor:
 def start_traffic(host, program, *arguments, user="eric", env=None):
     """Starts a function of traffic.py, and returns when it is ready. Closing its input lets it go on."""
     command = [*host.python(program), TRAFFIC, *arguments]
+    env = {"TRAFFIC_SCALE": str(SCALE), **(env or {})}
     process = host.start(command, user=user, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert process.stdout.readline() == "ready\n"
     return process

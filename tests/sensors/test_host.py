@@ -27,6 +27,7 @@ from tests.support.needs import eventually
 from wanledger.core.config import parse_config
 from wanledger.core.errors import WanledgerError
 from wanledger.core.sensing import SensorSettings
+from wanledger.lab.hosts import USERS
 from wanledger.lab.relays import socket_on
 from wanledger.sensors import probes
 from wanledger.sensors.host import run_sensor
@@ -275,3 +276,62 @@ def test_with_no_configuration_it_spools_a_report_and_loads_no_pipeline(client):
     segment = min((client.folder / "wanledger-data" / "spool").iterdir())
     report = json.loads(gzip.decompress(segment.read_bytes()))
     assert (report["host"], report["window_seconds"]) == ("ch234", 60)
+
+
+def in_cgroup(host, path, script, env=None):
+    """Runs bash as eric in a cgroup of its own, which is gone before the sensor reports."""
+    (cgroup := host.cgroup / path).mkdir(parents=True)
+    as_eric = f"setpriv --reuid={USERS['eric']} --inh-caps=+dac_read_search --ambient-caps=+dac_read_search"
+    host.run(["sh", "-c", f'echo 0 > "$0/cgroup.procs"; exec {as_eric} bash -c "$1"', cgroup, script], env=env)
+    cgroup.rmdir()
+
+
+def test_a_short_process_keeps_its_job_account_and_workflow_after_its_cgroup_has_gone(client, server):
+    uid, slurm = "11111111-2222-3333-4444-555555555555", "system.slice/slurmstepd.scope"
+    (client.folder / "pods" / f"risk_pricer-7d9c6b5f4d-x2x9z_{uid}").mkdir(parents=True)
+    pod = f"kubepods.slice/kubepods-pod{uid.replace('-', '_')}.slice/cri-containerd-{'a' * 64}.scope"
+    names = {"SLURM_JOB_ID": "9", "SLURM_JOB_ACCOUNT": "desk", "SLURM_JOB_NAME": "nightly"}
+    cases = [
+        (f"{slurm}/job_4/step_0/user/task_0", names, ("4", "desk", "nightly")),
+        (f"{slurm}/s5K1KKYAYG5D00/step_0", names, ("9", "desk", "nightly")),
+        ("htcondor/condor_var_lib_condor_execute_slot1", {"CONDOR_JOB_ID": "77.0"}, ("77.0", "", "")),
+        (pod, {"WANLEDGER_ACCOUNT": "not mine"}, (uid, "risk", "pricer")),
+        ("system.slice/backup.service", {}, ("backup.service", "", "")),
+    ]
+    sensor = Sensor(client, f'{ONE_LONG_WINDOW}\nsensor.pod_logs = "{client.folder}/pods"')
+    for port, (path, env, _) in enumerate(cases, start=1):
+        in_cgroup(client, path, f"echo > /dev/udp/{server.address}/{port}", env)
+    found = {flow.port: (flow.user, flow.program, flow.job, flow.account, flow.workflow) for flow in sensor.stop()}
+    assert found == {port: ("eric", "bash", *expected) for port, (*_, expected) in enumerate(cases, start=1)}
+
+
+def test_an_interpreter_is_named_by_its_script_and_its_other_arguments_stay_private(client, server):
+    (folder := client.folder / ("deep" * 50)).mkdir()
+    code = f"import socket, sys; socket.socket(type=2).sendto(b'', ('{server.address}', int(sys.argv[-1])))"
+    (folder / "train_the_model.py").write_text(code)
+    cases = {
+        "train_the_model.py": ["-X", "dev", "-u", folder / "train_the_model.py", "--token", "secret"],
+        "train_the_model": ["-m", "train_the_model", "secret"],
+        "python3": ["-c", code, "secret"],
+    }
+    sensor = Sensor(client)
+    for port, arguments in enumerate(cases.values(), start=1):
+        client.run([*client.python("python3"), *arguments, port], env={"PYTHONPATH": str(folder)})
+    assert {flow.port: flow.program for flow in sensor.stop()} == dict(enumerate(cases, start=1))
+    assert "secret" not in repr(sensor.reports)
+
+
+def test_a_report_keeps_to_its_budget_and_its_weights_make_up_for_the_rest(client, server):
+    sensor = Sensor(client, ONE_LONG_WINDOW)
+    finish(start_traffic(client, "scan", "scatter", server.address, 45_000))
+    flows = sensor.stop()
+    assert 1990 < len([flow for flow in flows if flow.port != 2049]) <= 2000
+    assert sum(flow.sent_bytes * flow.weight for flow in flows) == pytest.approx(45_000 * DATAGRAM)
+
+
+def test_doctor_runs_the_self_test_and_names_what_is_missing(client):
+    command = [*WANLEDGER, "doctor", "--cgroup", client.cgroup, "--data", client.folder]
+    assert "ok    self-test" in client.start(command, stdout=subprocess.PIPE).communicate()[0]
+    unprivileged = client.start(command, user="eric", stdout=subprocess.PIPE)
+    assert "FAILS host        the sensor lacks CAP_BPF" in unprivileged.communicate()[0]
+    assert unprivileged.returncode == 1

@@ -2,18 +2,19 @@ import pytest
 
 from wanledger.core.config import parse_config
 from wanledger.core.errors import UsageError, WanledgerError
-from wanledger.sensors.requirements import check_kernel, watched_cgroup
+from wanledger.sensors.kernel import examine
+from wanledger.sensors.requirements import watched_cgroup
 
 
-def test_a_kernel_without_btf_is_told_what_to_build_in(tmp_path):
-    with pytest.raises(WanledgerError, match="CONFIG_DEBUG_INFO_BTF"):
-        check_kernel(tmp_path / "vmlinux")
+def test_a_kernel_without_btf_refuses_the_hooks_that_need_it(tmp_path):
+    with pytest.raises(WanledgerError, match=r"sensor\.backend: .fentry. needs the kernel's BTF"):
+        examine("fentry", tmp_path, btf=tmp_path)
 
 
-def test_a_kernel_without_the_socket_tracepoints_is_told_which_version_has_them(tmp_path):
+def test_a_kernel_that_is_too_old_is_told_which_version_will_do(tmp_path):
     (tmp_path / "vmlinux").write_bytes(b"\0btf_trace_sched_process_exec\0")
-    with pytest.raises(WanledgerError, match=r"sock_send_length: the sensor needs Linux 6\.3"):
-        check_kernel(tmp_path / "vmlinux")
+    with pytest.raises(WanledgerError, match=r"too old: the sensor needs 5\.18"):
+        examine("auto", tmp_path, btf=tmp_path)
 
 
 @pytest.mark.parametrize(("name", "complaint"), [(".", "not a folder of cgroup v2"), ("missing", "No such file")])

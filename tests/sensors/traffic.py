@@ -10,8 +10,9 @@ import tempfile
 import threading
 from pathlib import Path
 
-PORT = 7000
-SIZE = 30_000_000
+PORT = int(os.environ.get("TRAFFIC_PORT", "7000"))
+SCALE = int(os.environ.get("TRAFFIC_SCALE", "1"))
+SIZE = 30_000_000 // SCALE
 UDP_SEGMENT = 103
 
 
@@ -114,7 +115,7 @@ def small_messages(address):
     ready()
     connection = connect(address)
     connection.sendall(b"echo\n")
-    for _ in range(5000):
+    for _ in range(5000 // SCALE):
         connection.sendall(bytes(100))
         connection.recv(100, socket.MSG_PEEK)
         connection.recv(100, socket.MSG_WAITALL)
@@ -126,7 +127,7 @@ def datagrams(address, size="1200", batch="1"):
     end = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM)
     if int(batch) > 1:
         end.setsockopt(socket.SOL_UDP, UDP_SEGMENT, int(size))
-    for _ in range(4_000_000 // int(size) // int(batch)):
+    for _ in range(4_000_000 // SCALE // int(size) // int(batch)):
         end.sendto(bytes(int(size) * int(batch)), (address, PORT))
         for _ in range(int(batch)):
             end.recv(65535)

@@ -1,6 +1,7 @@
 import os
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 from wanledger.core.errors import UnavailableError
 
@@ -27,3 +28,12 @@ def eventually(look, expected=True, seconds=120):
     while (found := look()) != expected and time.monotonic() < deadline:
         time.sleep(0.2)
     assert found == expected
+
+
+def shared(name):
+    """A file of the outside data beside the checkout. Without it the test skips, in CI too."""
+    import pytest
+
+    if not (path := Path(__file__).parents[3] / "shared" / name).exists():
+        pytest.skip(f"it reads ../shared/{name}, which is not here")
+    return path

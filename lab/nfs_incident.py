@@ -1,0 +1,97 @@
+"""The incident over NFS, played in the guest: many jobs read one remote file, and DupeDog's copies slow down.
+
+`python -m wanledger.lab.nfs_incident FOLDER [NAME=SETTING...]` leaves there what the product's own commands printed,
+and DupeDog's log. Each further argument adds a sensor with that setting, on the same traffic.
+"""
+
+import json
+import math
+import os
+import shutil
+import sys
+import time
+from pathlib import Path
+from subprocess import Popen
+
+from .hosts import Command, Host, LabError
+from .incident import COPY_PORT, FILER_PORT, configuration, log_of, read, serve
+from .network import Lab, open_lab
+from .nfs import EXPORT, mount_nfs, serve_nfs
+from .switch import COMMUNITY, SNMP_PORT, start_snmpd
+
+# What an emulated machine carries with ease.
+CAPACITY = 12e6
+WINDOW_SECONDS = 5
+WINDOWS = 6
+FLOOD = range(2, 5)
+JOBS = 24
+FILE = "/ticks/2019.bin"
+
+_COPY_RATE = 3e6
+_DEVICE = f"""
+[devices.chi-edge]
+snmp = {{ address = "127.0.0.1:{SNMP_PORT}", community_env = "LAB_COMMUNITY" }}
+interval = "2500ms"
+refresh = "0s"
+"""
+# Uncached, as if each job had a host of its own.
+_JOBS = f"""for job in $(seq {JOBS}); do
+    SLURM_JOB_ID=$((4700 + job)) timeout "$2" "$0" if="$1" of=/dev/null bs=32k iflag=direct status=none &
+done; wait"""
+_ERIC = "eric:trade_simulation"
+
+
+def play(lab: Lab, folder: Path, sensors: dict[str, str]) -> None:
+    config = configuration(CAPACITY, WINDOW_SECONDS, lab.framing)
+    filer, compute = lab.add_host("ny9", "ny", 9), lab.add_host("ch234", "chi", 234)
+    serve_nfs(filer)
+    # NFS's sockets are the kernel's, so the sensors watch all of the guest.
+    watching = [_start(compute, "sensor", folder / name, f"{setting}\n{config}") for name, setting in sensors.items()]
+    start_snmpd(lab.routers["chi"])
+    watching.append(_start(lab.routers["chi"], "poll", folder / "counters", config + _DEVICE))
+    filer.script(f"cd {EXPORT}; mkdir .{Path(FILE).parent}; head -c 16M /dev/zero > .{FILE}")
+    mounted = mount_nfs(compute, filer, "3", "nconnect=16")
+    (sim := compute.folder / "nfs" / "sim").parent.mkdir()
+    sim.symlink_to(shutil.which("dd") or "/bin/dd")
+    serve(filer, "filer", "filer", [FILER_PORT])
+    serve(filer, "dupedog", "filer", [COPY_PORT])
+    serve(compute, "dupedog", "dupedog", [COPY_PORT, filer.name, filer.address, _COPY_RATE])
+    for name, sensor in zip(sensors, watching, strict=False):
+        while '"watching"' not in (said := (folder / f"{name}.log").read_text()):
+            if sensor.poll() is not None:
+                raise LabError(f"the sensor did not start: {said}")
+            time.sleep(0.2)
+
+    read(compute, "mei:train_alpha", "train", [compute.address, COPY_PORT, "/models/alpha.tar", 10**10])
+    read(compute, "raj:nightly_risk", "backtest", [compute.address, COPY_PORT, "/risk/book.db", 10**10])
+    since = math.ceil((time.time() + 3) / WINDOW_SECONDS) * WINDOW_SECONDS
+    time.sleep(since + FLOOD.start * WINDOW_SECONDS - time.time())
+    seconds = len(FLOOD) * WINDOW_SECONDS - 1
+    flood: Command = ["sh", "-c", _JOBS, sim, f"{mounted}{FILE}", seconds]
+    compute.start(flood, user="eric", env={"WANLEDGER_WORKFLOW": _ERIC.partition(":")[2]})
+    read(compute, _ERIC, "sim", [filer.address, FILER_PORT, "/quotes/today.bin", 300_000])
+    read(compute, _ERIC, "sim", [compute.address, COPY_PORT, "/models/market.tar", 300_000])
+    time.sleep(since + WINDOWS * WINDOW_SECONDS + 1 - time.time())
+
+    for process in watching:
+        process.terminate()
+        process.wait()
+    shutil.copy(log_of(compute, "dupedog"), folder)
+    compute.script("umount -a -l -t nfs")
+    filer.script("rpc.nfsd 0")
+    json.dump({"since": since, "config": config}, sys.stdout)
+
+
+def _start(host: Host, command: str, stem: Path, config: str) -> "Popen[str]":
+    (data := host.folder / stem.name).mkdir()
+    (data / "wanledger.toml").write_text(config)
+    wanledger: Command = [sys.executable, "-m", "wanledger.cli", command, "--print", "--listen", "off", "--data", data]
+    with stem.with_suffix(".jsonl").open("w") as output, stem.with_suffix(".log").open("w") as log:
+        return host.start(["nice", "-n", "-10", *wanledger], env={"LAB_COMMUNITY": COMMUNITY}, stdout=output, stderr=log)
+
+
+if __name__ == "__main__":
+    if os.uname().nodename != "guest":
+        sys.exit("this starts an NFS server and watches the whole machine, so it runs only in the lab's guest")
+    with open_lab(CAPACITY) as opened:
+        play(opened, Path(sys.argv[1]), {"reports": "", **dict(word.split("=", 1) for word in sys.argv[2:])})

@@ -15,6 +15,7 @@ from ..core.secrets import read_secret, redact
 from ..core.settings import Network
 from ..core.text import printable
 from ..core.units import Quantity, show_rate
+from ..sensors.switches.names import maybe_doubled
 from .options import DEFAULT_DATA, ConfigOption, DataOption, find_config
 
 app = typer.Typer(help="Check or show the configuration.", no_args_is_help=True, rich_markup_mode=None)
@@ -64,6 +65,10 @@ def _warnings(config: Config) -> Iterator[str]:
     for name, link in config.links.items():
         if not link.ports:
             yield f"links.{name}.ports: none, so its coverage will always be unknown"
+        yield from (f"links.{name}.ports: {warning}" for warning in maybe_doubled(link))
+        for other in config.links:
+            if other > name and set(link.ends) == set(config.links[other].ends):
+                yield f"links.{name}: {other} has the same ends, and each is set against all of that traffic; join their ports"
     ported = {port.device for link in config.links.values() for port in link.ports}
     for name in config.devices.keys() - ported:
         yield f"devices.{name}: no link has a port on it, so it will not be polled"

@@ -19,10 +19,14 @@ _EXTRAS = {
     "chdb": "embedded",
     "clickhouse_connect": "pipeline",
     "faust": "kafka",
+    "grpc": "gnmi",
     "gufo": "snmp",
     "numpy": "pipeline",
     "pyarrow": "pipeline",
+    "pygnmi": "gnmi",
     "pyiceberg": "pipeline",
+    "pysnmp": "snmp",
+    "requests": "pipeline",
 }
 
 app = typer.Typer(

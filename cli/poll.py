@@ -1,15 +1,20 @@
 """`wanledger poll`"""
 
 import sys
+import time
 from contextlib import closing
 from typing import Annotated
 
 import typer
 
+from ..core.config import Config
 from ..core.errors import UsageError
 from ..core.logs import start_logging
 from ..core.secrets import redact
+from ..core.settings import suggest
+from ..core.units import show_rate
 from .options import DEFAULT_DATA, ConfigOption, DataOption, ListenOption, find_config, long_running
+from .output import table
 
 _USUAL_PORT = 9472
 
@@ -17,19 +22,25 @@ _USUAL_PORT = 9472
 def poll(
     once: Annotated[bool, typer.Option("--once", help="Read each port once. The status is 1 if any failed.")] = False,
     to_stdout: Annotated[bool, typer.Option("--print", help="Write the records to standard output.")] = False,
+    listed: Annotated[
+        str | None, typer.Option("--list", metavar="DEVICE", help="Show all of its ports, with speeds and rates.")
+    ] = None,
     config: ConfigOption = None,
     data: DataOption = DEFAULT_DATA,
     listen: ListenOption = None,
 ) -> None:
-    """Read the counters of the links' ports by SNMP."""
-    from ..sensors.poller import device_pollers, poll_once, run_pollers
+    """Read the counters of the links' ports by SNMP or gNMI."""
+    from ..sensors.switches.devices import device_pollers, poll_once, run_pollers
     from ..streams.publishers import open_publisher
 
     settings = find_config(config, data)
     start_logging()
+    if listed is not None:
+        _list_ports(settings, listed)
+        return
     with closing(open_publisher(settings, data, to_stdout=to_stdout)) as publisher:
         if not device_pollers(settings, publisher):
-            raise UsageError("nothing to poll: no link has a port on a device with an snmp table under [devices]")
+            raise UsageError("nothing to poll: no link has a port on a device with snmp or gnmi under [devices]")
         if not once:
             with long_running(listen, _USUAL_PORT) as stop:
                 run_pollers(settings, publisher, stop)
@@ -37,3 +48,36 @@ def poll(
             for problem in problems:
                 print(f"wanledger: {redact(problem)}", file=sys.stderr)
             raise typer.Exit(1)
+
+
+def _list_ports(config: Config, name: str) -> None:
+    from ..sensors.switches.devices import reader_of
+    from ..sensors.switches.survey import surveyed
+    from ..streams.publishers import PrintPublisher
+
+    readable = [name for name, device in config.devices.items() if device.snmp or device.gnmi]
+    if name not in readable:
+        raise UsageError(f'--list: no device "{name}" has snmp or gnmi ({suggest(name, readable, "devices")})')
+    reader = reader_of(config, name, {}, PrintPublisher())
+    first, _ = reader.all_ports()
+    print(f"measuring for {(seconds := max(2 * config.devices[name].refresh, 1)):g}s", file=sys.stderr)
+    time.sleep(seconds)
+    links = {(p.device, p.interface): link_name for link_name, link in config.links.items() for p in link.ports}
+    rows = [
+        [
+            port.interface,
+            "down" if port.speed == 0 else _rate(port.speed),
+            _rate(port.in_rate),
+            _rate(port.out_rate),
+            port.bits,
+            links.get((name, port.interface), ""),
+            port.description,
+        ]
+        for port in surveyed(first, *reader.all_ports())
+    ]
+    names = ["interface", "speed", "in", "out", "bits", "link", "description"]
+    print(table(names, ["", "Int", "Int", "Int", "Int", "", ""], rows), end="")
+
+
+def _rate(bits_a_second: float | None) -> str:
+    return "-" if bits_a_second is None else show_rate(bits_a_second)

@@ -12,7 +12,7 @@ from ..core import health
 from ..core.config import Config
 from ..core.threads import run_together
 from ..sensors.logs import run_log_readers
-from ..sensors.poller import run_pollers
+from ..sensors.switches.devices import run_pollers
 from ..streams.publishers import open_publisher, open_spool
 from .options import DEFAULT_DATA, ConfigOption, DataOption, ListenOption, find_config, long_running
 

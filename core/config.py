@@ -1,5 +1,6 @@
 """The configuration. `docs/config.md` is the reference."""
 
+import math
 import re
 import tomllib
 from collections.abc import Hashable, Iterable
@@ -8,6 +9,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from .alerting import Alerts, Throttle
 from .backends import ClickHouse, Iceberg, Kafka, Maintenance, Retention, Spool
 from .devices import Device
 from .errors import UsageError
@@ -33,6 +35,11 @@ class Site(Settings, frozen=True):
 class Port(Settings, frozen=True):
     device: str
     interface: str
+    capacity: Rate | None = None
+
+    def __post_init__(self) -> None:
+        if self.capacity == 0:
+            raise ValueError("capacity: must be more than 0")
 
 
 class Link(Settings, frozen=True, kw_only=True):
@@ -53,6 +60,11 @@ class Link(Settings, frozen=True, kw_only=True):
             raise ValueError(f"measured_at: must name the end that the ports are at ({' or '.join(self.ends)})")
         if self.gap_below > self.over_above:
             raise ValueError("gap_below: must not be more than over_above")
+
+    def pairs_from(self, site: str) -> list[tuple[str, str]]:
+        """The sources and destinations of what crosses the link from this end."""
+        pairs = [self.ends, *self.carries]
+        return pairs if site == self.ends[0] else [(second, first) for first, second in pairs]
 
 
 class Service(Settings, frozen=True):
@@ -86,6 +98,8 @@ class Config(Settings, frozen=True, kw_only=True):
     spool: Spool = Spool()
     retention: Retention = Retention()
     maintenance: Maintenance = Maintenance()
+    alerts: Alerts = Alerts()
+    throttle: Throttle | None = None
     kafka: Kafka | None = None
     clickhouse: ClickHouse | None = None
     iceberg: Iceberg | None = None
@@ -108,6 +122,13 @@ class Config(Settings, frozen=True, kw_only=True):
         """How long after a window's end its records are awaited before the first booking."""
         return min(self.window / 3, 10) if self.grace is None else self.grace
 
+    def poll_seconds(self, device: Device) -> float:
+        return device.interval or self.window / 4
+
+    def windows_in(self, duration: float | None, usual: int) -> int:
+        """A duration of the configuration as a number of windows, at least one."""
+        return usual if duration is None else max(1, math.ceil(duration / self.window))
+
     def _check_sites(self) -> None:
         if EXTERNAL in self.sites:
             raise ValueError(f'sites.{EXTERNAL}: "{EXTERNAL}" is the site of all that is in no other; rename it')
@@ -127,7 +148,7 @@ class Config(Settings, frozen=True, kw_only=True):
                     raise ValueError(f'links.{name}.{key}: "{pair[0]}" is at both ends')
             if len({frozenset(pair) for _, pair in pairs}) < len(pairs):
                 raise ValueError(f"links.{name}.carries: a site pair is listed twice, which would count it twice")
-            if len(set(link.ports)) < len(link.ports):
+            if len({(port.device, port.interface) for port in link.ports}) < len(link.ports):
                 raise ValueError(f"links.{name}.ports: a port is listed twice, which would count it twice")
 
     def _check_services(self) -> None:

@@ -87,6 +87,8 @@ def _value(value: object, kind: Any, key: str) -> object:
             return Network(str(value))
         if origin is None and issubclass(kind, Quantity):
             return kind.parse(value)
+        if origin is typing.Literal and type(value) is int and str(value) in arguments:
+            return str(value)
         if origin is typing.Literal and value not in arguments:
             raise ValueError(f'"{value}" is not one of ' + ", ".join(f'"{choice}"' for choice in arguments))
         return msgspec.convert(value, kind, strict=False)

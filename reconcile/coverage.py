@@ -6,11 +6,11 @@ import pyarrow.compute as pc
 
 from ..core.config import Config, Link
 from ..core.windows import SECOND
-from .columns import Ints, Mask, add_up, ints, replace, runs, same, times
+from .columns import Ints, Mask, add_up, ints, named, replace, runs, same, times
 from .switch_bytes import INFLUENCE_WINDOWS, of_port, port_bytes
 
 KEYS = ("window_start", "link", "src_site", "dst_site")
-VALUES = ("attributed_bytes", "switch_bytes", "ratio", "utilization", "status")
+VALUES = ("attributed_bytes", "switch_bytes", "ratio", "utilization", "status", "fullest_port", "port_utilization")
 REMOVED = "removed"
 
 
@@ -22,15 +22,15 @@ def cover(totals: pa.Table, checks: pa.Table, counters: pa.Table, windows: range
         ports = [of_port(counters, port) for port in link.ports]
         for step in (1, -1):
             src, dst = link.ends[::step]
-            pairs = [pair[::step] for pair in (link.ends, *link.carries)]
-            attributed = _attributed(totals, checks, pairs, link, window, windows)
+            attributed = _attributed(totals, checks, link.pairs_from(src), link, window, windows)
             switch, known = np.zeros(len(windows), dtype=np.int64), np.full(len(windows), bool(ports))
-            for port in ports:
-                direction = "in" if dst == link.measured_at else "out"
-                grown, port_known = port_bytes(port, direction, link.capacity, window, windows)
+            direction = "in" if dst == link.measured_at else "out"
+            each = [port_bytes(port, direction, link.capacity, window, windows) for port in ports]
+            for grown, port_known in each:
                 switch, known = switch + grown, known & port_known
             keys = [times(np.array(windows) * window), *(same(text, len(windows)) for text in (name, src, dst))]
-            rows.append(pa.table([*keys, *_judge(attributed, switch, known, link, config)], [*KEYS, *VALUES]))
+            values = [*_judge(attributed, switch, known, link, config), *_fullest(each, len(windows), link, config)]
+            rows.append(pa.table([*keys, *values], [*KEYS, *VALUES]))
     return rows
 
 
@@ -43,6 +43,7 @@ def revised(fresh: list[pa.Table], standing: pa.Table) -> pa.Table:
     changed = add_up(replace(pa.concat_tables([new, standing]), sign=signs), columns, ["sign"])
     gone = standing.select(KEYS).join(new.select(KEYS), list(KEYS), join_type="left anti")
     gone = replace(gone, attributed_bytes=np.zeros(len(gone), dtype=np.int64), status=same(REMOVED, len(gone)))
+    gone = replace(gone, fullest_port=same("", len(gone)))
     return pa.concat_tables([changed.filter(pc.field("sign") > 0).select(columns), gone], promote_options="default")
 
 
@@ -58,7 +59,7 @@ def polled_windows(counters: pa.Table, config: Config) -> Ints:
 
 
 def _attributed(
-    totals: pa.Table, checks: pa.Table, pairs: list[tuple[str, ...]], link: Link, window: int, windows: range
+    totals: pa.Table, checks: pa.Table, pairs: list[tuple[str, str]], link: Link, window: int, windows: range
 ) -> Ints:
     # Python's integers, since packets x framing may pass 64 bits.
     attributed = np.zeros(len(windows), dtype=object)
@@ -84,3 +85,13 @@ def _judge(attributed: Ints, switch: Ints, known: Mask, link: Link, config: Conf
         pa.array(switch / full, mask=~known),
         pa.array(np.select(list(verdicts.values()), list(verdicts), "ok"), pa.string()),
     ]
+
+
+def _fullest(ports: list[tuple[Ints, Mask]], length: int, link: Link, config: Config) -> list[pa.Array]:
+    """Of the ports whose bytes are known, the one that is nearest to its own capacity, and how near."""
+    loads = np.full((len(ports) + 1, length), -1.0)
+    for row, (port, (grown, known)) in enumerate(zip(link.ports, ports, strict=True), start=1):
+        full = (port.capacity or link.capacity / len(ports)) / 8 * config.window_seconds
+        loads[row, known] = grown[known] / full
+    names = ["", *(f"{port.device} {port.interface}" for port in link.ports)]
+    return [named(loads.argmax(axis=0), names), pa.array(loads.max(axis=0), mask=loads.max(axis=0) < 0)]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -33,6 +34,12 @@ class Database:
         if not _READS.match(normal) or " INTO OUTFILE " in _QUOTED.sub("", normal):
             raise RefusedError("a query may only read: give one SELECT, SHOW, DESCRIBE or EXPLAIN, with no OUTFILE")
         return self.engine.run(Request(sql=text, format=answer_format, parameters=parameters, read_only=True))
+
+    def ask(self, name: str, limits: Mapping[str, int] | None = None, /, **parameters: Any) -> list[dict[str, Any]]:
+        """The rows of one of our own `queries/`."""
+        text, settings = sql.statement(f"queries/{name}"), dict(limits or {})
+        request = Request(sql=text, format="JSONEachRow", parameters=parameters, read_only=True, settings=settings)
+        return [json.loads(line) for line in self.engine.run(request).splitlines()]
 
     def do(self, name: str, *, in_database: bool = True, **parameters: Any) -> None:
         self.fetch(name, "", in_database=in_database, **parameters)

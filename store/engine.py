@@ -38,6 +38,7 @@ class Request(msgspec.Struct, kw_only=True):
     # The format of the answer. Empty for a statement that has none.
     format: str = ""
     read_only: bool = False
+    settings: dict[str, int] = {}
     in_database: bool = True
     rows: bytes | None = None
     columns: list[str] = []
@@ -98,7 +99,7 @@ class Direct:
                 self._kept.database = self._database if request.in_database else None
                 yield self._kept
                 return
-        with closing(self._connect(self._database, _ALWAYS | _READ_ONLY)) as client:
+        with closing(self._connect(self._database, _ALWAYS | request.settings | _READ_ONLY)) as client:
             yield client
 
     def _connect(self, database: str | None, settings: dict[str, Any]) -> Any:

@@ -161,13 +161,27 @@ COVERAGE = Spec(
         *_SITES,
         *_of(_INT, "attributed_bytes", "switch_bytes"),
         *_of(_FLOAT, "ratio", "utilization"),
-        *_of(_TEXT, "status"),
+        *_of(_TEXT, "status", "fullest_port"),
+        *_of(_FLOAT, "port_utilization"),
         *_of(_INT, "revision"),
     ],
     mirror="coverage_revisions",
 )
+ALERTS = Spec(
+    "alerts",
+    [
+        *_of(_TIME, "changed_at"),
+        *_of(_TEXT, "id", "kind", "link"),
+        *_SITES,
+        *_of(_TEXT, "state"),
+        *_of(_TIME, "since", "fired_at", "resolved_at"),
+        *_of(_TEXT, "summary", "details"),
+        *_of(_list(_TEXT), "notified"),
+    ],
+    mirror="alert_changes",
+)
 
 RECORDS = (REPORTS, TRANSFERS, COUNTERS, REJECTS)
 # In the order in which rows flow.
-TABLES = (*RECORDS, ATTRIBUTION, TOTALS, REMAINDERS, SERVICE_CHECK, COVERAGE, HOURLY, DAILY)
+TABLES = (*RECORDS, ATTRIBUTION, TOTALS, REMAINDERS, SERVICE_CHECK, COVERAGE, HOURLY, DAILY, ALERTS)
 MIRRORED = tuple(spec for spec in TABLES if spec.mirror)

@@ -14,6 +14,7 @@ from ..store import upkeep
 from ..store.datafiles import DAY_LENGTH
 from ..store.mirror import delete_before
 from ..store.schemas import (
+    ALERTS,
     COUNTERS,
     COVERAGE,
     DAILY,
@@ -101,7 +102,7 @@ def maintain_on_schedule(pipeline: Pipeline, stop: threading.Event, is_my_turn: 
 def _horizon(spec: Spec, config: Config, now: float) -> int:
     """The start of the oldest UTC day that the table keeps."""
     retention = config.retention
-    kept = {HOURLY: retention.hourly, DAILY: retention.daily}.get(spec, retention.detail)
+    kept = {HOURLY: retention.hourly, DAILY: retention.daily, ALERTS: retention.daily}.get(spec, retention.detail)
     if spec in (COVERAGE, SERVICE_CHECK):
         kept = retention.hourly
     return 0 if kept is None else max(0, int((now - kept) * SECOND) // DAY_LENGTH * DAY_LENGTH)

@@ -1,6 +1,5 @@
 """Runs the product's own commands on the demo's data folder."""
 
-import json
 import os
 import subprocess
 import sys
@@ -8,13 +7,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...core.config import Config, load_config
 from ...core.errors import WanledgerError
 from ...core.text import printable
 from ...lab.broker import Broker
-from ...sql import statement
 from ...store.clickhouse import Database
 from ..options import CONFIG_NAME
 
@@ -33,11 +31,6 @@ class Span(NamedTuple):
 
 def say(text: str) -> None:
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
-
-
-def ask(database: Database, query: str, **parameters: int) -> list[dict[str, Any]]:
-    answer = database.query(statement(f"queries/{query}"), "JSONEachRow", **parameters)
-    return [json.loads(line) for line in answer.splitlines()]
 
 
 class Commands:
@@ -94,7 +87,7 @@ class Commands:
         complete = [{"reports": hosts * windows, "directions": 2 * windows}]
         with closing(Database(config, self.data)) as database:
             self._await(
-                lambda: ask(database, "demo_arrived", since=span.since, until=span.until) == complete,
+                lambda: database.ask("demo_arrived", since=span.since, until=span.until) == complete,
                 "has not got every report and counter",
             )
 

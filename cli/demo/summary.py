@@ -15,7 +15,7 @@ from ...core.text import printable
 from ...core.units import show_bytes, show_rate
 from ...store.clickhouse import Database
 from ..options import CONFIG_NAME
-from .commands import Span, ask
+from .commands import Span
 
 Row = dict[str, Any]
 
@@ -32,12 +32,12 @@ def clock(seconds: int) -> str:
 def print_summary(data: Path, span: Span) -> None:
     console = Console(width=110, markup=False, highlight=False, emoji=False)
     with closing(Database(load_config(data / CONFIG_NAME), data)) as database:
-        windows = ask(database, "demo_windows", since=span.since, until=span.until)
+        windows = database.ask("demo_windows", since=span.since, until=span.until)
         least = _BUSY * max(window["attributed_bytes"] for window in windows)
         first = next(n for n, window in enumerate(windows) if window["attributed_bytes"] >= least)
         busy = list(takewhile(lambda window: window["attributed_bytes"] >= least, windows[first:]))
         since, until = busy[0]["start"], busy[-1]["start"] + span.window
-        owners = ask(database, "demo_owners", since=span.since, busy_since=since, until=until)
+        owners = database.ask("demo_owners", since=span.since, busy_since=since, until=until)
 
     full = sum(window["utilization"] for window in busy) / len(busy)
     console.print(f"\nWho filled the link? ny -> chi ran at {full:.0%} from {clock(since)} to {clock(until)} UTC.\n")

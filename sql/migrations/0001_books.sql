@@ -100,6 +100,8 @@ CREATE TABLE IF NOT EXISTS coverage_revisions (
     ratio Nullable(Float64) COMMENT 'attributed_bytes / switch_bytes',
     utilization Nullable(Float64) COMMENT 'switch_bytes as a part of the capacity',
     status LowCardinality(String) COMMENT 'ok, gap, over, idle or unknown',
+    fullest_port LowCardinality(String) COMMENT 'The device and interface that is nearest to its own capacity',
+    port_utilization Nullable(Float64) COMMENT 'Its bytes as a part of that capacity',
     revision Int64,
     writer LowCardinality(String) COMMENT 'With batch, names the Iceberg commit that the row came from',
     batch Int64 CODEC(ZSTD(1)),
@@ -179,7 +181,8 @@ CREATE TABLE IF NOT EXISTS report_heads (
     precedence UInt128 MATERIALIZED bitShiftLeft(toUInt128(bytes), 64) + toUInt128(digest),
     writer LowCardinality(String) COMMENT 'With batch, names the Iceberg commit that the row came from',
     batch Int64 CODEC(ZSTD(1)),
-    booked_at DateTime64(6, 'UTC') COMMENT 'When the row was written' CODEC(ZSTD(1))
+    booked_at DateTime64(6, 'UTC') COMMENT 'When the row was written' CODEC(ZSTD(1)),
+    INDEX lately booked_at TYPE minmax GRANULARITY 1
 ) ENGINE = ReplacingMergeTree(precedence)
 PARTITION BY toYYYYMM(window_start)
 ORDER BY (window_start, host, run)
@@ -206,3 +209,29 @@ PARTITION BY toYYYYMM(rejected_at)
 ORDER BY rejected_at
 SETTINGS non_replicated_deduplication_window = 10000, fsync_after_insert = 1, fsync_part_directory = 1
 COMMENT 'Each record that was refused, once';
+
+CREATE TABLE IF NOT EXISTS alert_changes (
+    changed_at DateTime64(6, 'UTC'),
+    id String COMMENT 'The same from firing to resolving',
+    kind LowCardinality(String),
+    link LowCardinality(String),
+    src_site LowCardinality(String),
+    dst_site LowCardinality(String),
+    state LowCardinality(String) COMMENT 'firing or resolved',
+    since DateTime64(6, 'UTC') COMMENT 'The start of the first window that showed it',
+    fired_at DateTime64(6, 'UTC'),
+    resolved_at Nullable(DateTime64(6, 'UTC')),
+    summary String,
+    details String COMMENT 'JSON: the causes, or the top workflows',
+    notified Array(String) COMMENT 'The receivers that have been told of this state',
+    writer LowCardinality(String),
+    batch Int64,
+    booked_at DateTime64(6, 'UTC')
+) ENGINE = MergeTree
+PARTITION BY toYYYYMM(changed_at)
+ORDER BY (id, batch)
+SETTINGS non_replicated_deduplication_window = 10000, fsync_after_insert = 1, fsync_part_directory = 1;
+
+CREATE VIEW IF NOT EXISTS alerts AS
+SELECT * EXCEPT (writer, batch, booked_at) FROM alert_changes ORDER BY id, batch DESC, state DESC LIMIT 1 BY id
+COMMENT 'Each alert as it stands';

@@ -1,14 +1,20 @@
+from contextlib import ExitStack
+from functools import cache
+
 import pytest
 
 from tests.support.needs import needed
 from wanledger.lab.guest import Guest
-from wanledger.lab.kernels import KERNELS
 
 
-@pytest.fixture(scope="session", params=KERNELS)
-def guest(request, tmp_path_factory):
-    """One boot of each kernel for all tests. `-k 6.12` picks that one, and `-k 'not 6.12'` the other."""
-    with needed():
-        guest = Guest(request.param, tmp_path_factory.mktemp("guest"))
-    with guest:
-        yield guest
+@pytest.fixture(scope="session")
+def boot(tmp_path_factory):
+    """Gives the guest with a kernel, which is booted once for all tests."""
+    with ExitStack() as running:
+
+        @cache
+        def booted(kernel):
+            with needed():
+                return running.enter_context(Guest(kernel, tmp_path_factory.mktemp("guest")))
+
+        yield booted

@@ -25,7 +25,7 @@ def main():
     sensors = Sensors(parse_config("[sites]"), Path("/sys/fs/cgroup"), examine("auto", Path()))
     with closing(sensors), open_lab(1e9) as lab:
         sensors.attach_the_rest()
-        results["attached before the modules"] = bool(sensors.nfs)
+        results |= {"attached at the start": bool(sensors.nfs), "loaded at the start": Path("/sys/module/nfs").exists()}
         lab.shape(1e9, queue_ms=1000)
         filer, client = lab.add_host("ny9", "ny", 9), lab.add_host("ch234", "chi", 234)
         serve_nfs(filer)

@@ -11,11 +11,11 @@ from wanledger.cli.demo.summary import print_summary
 from wanledger.lab import nfs_incident
 from wanledger.lab.nfs_incident import FILE, FLOOD, JOBS, WINDOW_SECONDS
 
-pytestmark = pytest.mark.parametrize("guest", ["6.12"], indirect=True)
 
 
 @pytest.fixture(scope="session")
-def booked(guest, tmp_path_factory):
+def booked(boot, tmp_path_factory):
+    guest = boot("6.12")
     printed = guest.run([sys.executable, "-m", nfs_incident.__name__, guest.folder, "blind=sensor.nfs = false"]).stdout
     found = {}
     for name in ("reports", "blind"):

@@ -11,6 +11,8 @@ from tests.guest.nfs_scenarios import READS, SIZES
 from tests.support.books import CASES_CONFIG
 from wanledger.core.config import parse_config
 from wanledger.core.sites import Sites
+from wanledger.lab.hosts import USERS
+from wanledger.lab.kernels import KERNELS
 from wanledger.reconcile.owners import book_reports
 from wanledger.streams.route import Line, route
 
@@ -20,15 +22,18 @@ CONFIG = parse_config(CASES_CONFIG)
 pytestmark = pytest.mark.parametrize("version", ["3", "4.2"])
 
 
-@pytest.fixture(scope="session")
-def results(guest):
-    return json.loads(guest.run([sys.executable, "-m", nfs_scenarios.__name__]).stdout)
+@pytest.fixture(scope="session", params=KERNELS)
+def results(boot, request):
+    return json.loads(boot(request.param).run([sys.executable, "-m", nfs_scenarios.__name__]).stdout)
 
 
 def booked(result):
     """The rows that cross the link."""
     reports = route([Line(json.dumps(result["report"]).encode(), "guest", 0)], CONFIG)["reports"]
-    return [row for row in book_reports(reports, Sites(CONFIG), CONFIG)[0].to_pylist() if row["src_site"] != row["dst_site"]]
+    rows = book_reports(reports, Sites(CONFIG), CONFIG)[0].to_pylist()
+    # The sensor ran outside the lab's hosts, where its users have no names.
+    names = {str(uid): name for name, uid in USERS.items()}
+    return [row | {"user": names.get(row["user"], "root")} for row in rows if row["src_site"] != row["dst_site"]]
 
 
 def by(rows, *keys):
@@ -78,5 +83,6 @@ def test_a_cached_read_books_no_data(results, version):
 
 
 def test_the_sensor_attaches_when_the_modules_load_after_it(results, version):
-    assert results["attached before the modules"] is False
+    # On 6.12 the incident's test may have loaded them.
+    assert results["attached at the start"] == results["loaded at the start"]
     assert results[f"{version} read"]["report"]["sensors"] == ["socket", "nfs"]

@@ -18,8 +18,9 @@ from wanledger.sensors.probes import SocketProbes
 from wanledger.sensors.selftest import self_test
 
 RUN = {"WANLEDGER_WORKFLOW": "run"}
-ERIC = {"user": "eric", "program": "sim", "workflow": "run", "role": "client"}
-FILER = {"user": "filer", "program": "filer", "workflow": "", "role": "server"}
+# The probes run outside the lab's hosts, where its users have no names.
+ERIC = {"user": str(USERS["eric"]), "program": "sim", "workflow": "run", "role": "client"}
+FILER = {"user": str(USERS["filer"]), "program": "filer", "workflow": "", "role": "server"}
 SHORT_PROCESSES = 100 // SCALE
 
 TCP = ["download", "upload", "sendfile", "splice_out", "splice_in", "small_messages"]
@@ -75,7 +76,7 @@ def steps(lab, client, server):
 
 
 def compare(name, near, far, link_bytes, link_packets):
-    near = owned(near, **({"user": "eric", "role": "client"} if name == "short processes" else ERIC))
+    near = owned(near, **({"user": ERIC["user"], "role": "client"} if name == "short processes" else ERIC))
     far = owned(far, **FILER)
     repeated = [sum(flow.retransmitted_bytes for flow in flows) for flows in (near, far)]
     # On a busy machine TCP repeats a segment needlessly now and then. A link that drops nothing carries that too.

@@ -17,7 +17,7 @@ from wanledger.core.config import parse_config
 from wanledger.core.errors import UsageError
 from wanledger.lab.relays import udp_into
 from wanledger.lab.switch import COMMUNITY, SNMP_PORT, start_snmpd
-from wanledger.sensors.poller import device_pollers, poll_once, run_pollers
+from wanledger.sensors.switches.devices import device_pollers, poll_once, run_pollers
 
 IFX = ".1.3.6.1.2.1.31.1.1.1"
 READ_ALL = f"rocommunity {COMMUNITY}"

@@ -1,25 +1,30 @@
 """Finds a device's ports by name in IF-MIB, and reads their counters."""
 
-import difflib
+import contextlib
 import time
+from collections import Counter as Tally
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from itertools import permutations
+from typing import Literal, NamedTuple
 
-from ..core.errors import UnavailableError
-from ..core.records import Counter
-from ..core.text import printable
-
-if TYPE_CHECKING:
-    from .snmp import Agent
+from ...core.errors import UnavailableError
+from ...core.records import Counter
+from ...core.text import printable
+from .names import no_such_port
+from .snmp import Agent
 
 _UPTIME = "1.3.6.1.2.1.1.3.0"
 _IF, _IFX = "1.3.6.1.2.1.2.2.1", "1.3.6.1.2.1.31.1.1.1"
-_NAME, _DESCRIPTION = f"{_IFX}.1", f"{_IF}.2"
+_NAME, _DESCRIPTION, _ALIAS = f"{_IFX}.1", f"{_IF}.2", f"{_IFX}.18"
 _STATUS, _SPEED, _MEGABITS, _OUT_DISCARDS = f"{_IF}.8", f"{_IF}.5", f"{_IFX}.15", f"{_IF}.19"
 # The 64-bit column, then the 32-bit one.
 _IN_OCTETS, _OUT_OCTETS = (f"{_IFX}.6", f"{_IF}.10"), (f"{_IFX}.10", f"{_IF}.16")
 # Unicast, multicast and broadcast.
 _IN_PACKETS, _OUT_PACKETS = (f"{_IFX}.7", f"{_IFX}.8", f"{_IFX}.9"), (f"{_IFX}.11", f"{_IFX}.12", f"{_IFX}.13")
+_OTHERS = (*_IN_PACKETS, *_OUT_PACKETS, _STATUS, _SPEED, _MEGABITS, _OUT_DISCARDS)
+# ifStackStatus, by the indexes of the upper and the lower port; and dot3adAggPortAttachedAggID, by the lower's.
+_STACK, _ATTACHED_TO = "1.3.6.1.2.1.31.1.2.1.3", "1.2.840.10006.300.43.1.2.1.1.13"
 _DOWN, _NOT_PRESENT, _LOWER_LAYER_DOWN = 2, 6, 7
 # A missing port is looked for this seldom, since that walks two columns of the device.
 _WALK_EVERY_SECONDS = 60
@@ -44,7 +49,7 @@ class _Place(NamedTuple):
 
 
 class Ports:
-    def __init__(self, device: str, agent: "Agent") -> None:
+    def __init__(self, device: str, agent: Agent) -> None:
         self._device = device
         self._agent = agent
         self._places: dict[str, _Place] = {}
@@ -61,10 +66,38 @@ class Ports:
             self._labels = {}
         raise PortError(f'port "{interface}" is listed, but does not answer with its name and counters')
 
+    def read_all(self) -> tuple[list[Counter], dict[str, str]]:
+        """A reading of each port that has counters, under the name to configure it by; and their descriptions."""
+        labels, aliases = self._walk_labels(), self._agent.column(_ALIAS)
+        octets = {column: self._agent.column(column) for column in (*_IN_OCTETS, *_OUT_OCTETS)}
+        now = datetime.now(UTC)
+        table = octets | {column: self._agent.column(column) for column in _OTHERS}
+        places = self._widest({f"{c}.{index}": value for c, rows in octets.items() for index, value in rows.items()})
+        names = {index: labels[_NAME].get(index) or labels[_DESCRIPTION].get(index, "") for index in places}
+        uses, readings, descriptions = Tally([*labels[_NAME].values(), *(n for i, n in names.items() if not labels[_NAME].get(i))]), [], {}
+        for index, place in places.items():
+            name = names[index] if names[index] and uses[names[index]] == 1 else f"#{index}"
+            numbers = {column: _number(rows.get(index)) for column, rows in table.items()}
+            readings.append(self._reading(name, place, numbers, now, None))
+            told = _text(aliases.get(index)) or labels[_DESCRIPTION].get(index, "")
+            descriptions[name] = "" if told == name else told
+        return readings, descriptions
+
+    def stacked(self, interfaces: list[str]) -> list[tuple[str, str]]:
+        """Among these ports, each port-channel with each of its members, where the device tells."""
+        found = []
+        with contextlib.suppress(UnavailableError, KeyError):
+            for upper, lower in permutations(interfaces, 2):
+                above, below = self._places[upper].if_index, self._places[lower].if_index
+                told = self._agent.get([stack := f"{_STACK}.{above}.{below}", attached := f"{_ATTACHED_TO}.{below}"])
+                if told.get(stack) == 1 or told.get(attached) == above:
+                    found.append((upper, lower))
+        return found
+
     def _read_at(self, interface: str, place: _Place) -> Counter | None:
         """The reading, or None if the port is no longer at that place."""
         octets = place.incoming.column, place.outgoing.column
-        columns = [*octets, *_IN_PACKETS, *_OUT_PACKETS, _STATUS, _SPEED, _MEGABITS, _OUT_DISCARDS]
+        columns = [*octets, *_OTHERS]
         oids = {column: f"{column}.{place.if_index}" for column in [*columns, *(place.label or ())[:1]]}
         values = self._agent.get([_UPTIME, *oids.values()])
         now = datetime.now(UTC)
@@ -73,7 +106,11 @@ class Ports:
         numbers = {column: _number(values.get(oids[column])) for column in columns}
         if all(numbers[column] is None for column in octets):
             return None
-        ticks = _number(values.get(_UPTIME))
+        return self._reading(interface, place, numbers, now, _number(values.get(_UPTIME)))
+
+    def _reading(
+        self, interface: str, place: _Place, numbers: Mapping[str, int | None], now: datetime, ticks: int | None
+    ) -> Counter:
         return Counter(
             device=self._device,
             interface=interface,
@@ -96,35 +133,44 @@ class Ports:
             index, column = self._look_up(interface)
             label = column, interface
         present = self._agent.get([f"{column}.{index}" for column in (*_IN_OCTETS, *_OUT_OCTETS)])
-        counted = {oid.rpartition(".")[0] for oid, value in present.items() if _number(value) is not None}
-        if not counted:
+        if not (place := self._widest(present).get(index)):
             raise PortError(f'port "{interface}" has no octet counters')
+        return place._replace(label=label)
 
-        def widest(wide: str, narrow: str) -> _Octets:
-            column = wide if wide in counted else narrow
-            return _Octets(column, 64 if column in counted and self._agent.is_counter64(f"{column}.{index}") else 32)
+    def _widest(self, octets: Mapping[str, object]) -> dict[int, _Place]:
+        """From the values of the octet columns, each port's columns and their widths."""
+        counted = {oid: number for oid, value in octets.items() if (number := _number(value)) is not None}
+        wide = {oid for oid, number in counted.items() if number >= 2**32}
+        if unsure := [oid for oid in counted if oid.startswith(_IFX) and oid not in wide]:
+            wide |= self._agent.counter64s(unsure)
 
-        return _Place(index, label, widest(*_IN_OCTETS), widest(*_OUT_OCTETS))
+        def widest(index: int, new: str, old: str) -> _Octets:
+            column = new if f"{new}.{index}" in counted else old
+            return _Octets(column, 64 if f"{column}.{index}" in wide else 32)
 
-    def _look_up(self, interface: str) -> tuple[int, str]:
+        indexes = sorted({int(oid.rpartition(".")[2]) for oid in counted})
+        return {n: _Place(n, None, widest(n, *_IN_OCTETS), widest(n, *_OUT_OCTETS)) for n in indexes}
+
+    def _walk_labels(self) -> dict[str, dict[int, str]]:
         if not self._labels or time.monotonic() - self._walked_at > _WALK_EVERY_SECONDS:
             self._labels = {
                 column: {index: _text(value) for index, value in self._agent.column(column).items()}
                 for column in (_NAME, _DESCRIPTION)
             }
             self._walked_at = time.monotonic()
-        for column, labels in self._labels.items():
+        return self._labels
+
+    def _look_up(self, interface: str) -> tuple[int, str]:
+        for column, labels in self._walk_labels().items():
             found = [index for index, label in labels.items() if label == interface]
             if len(found) > 1:
                 choices = " or ".join(f'"#{i}" ({printable(self._labels[_DESCRIPTION].get(i, ""))})' for i in found)
                 raise PortError(f'{len(found)} ports are named "{interface}": choose by ifIndex, as {choices}')
             if found:
                 return found[0], column
-        known = {label.lower(): label for labels in self._labels.values() for label in labels.values() if label}
-        if not known:
-            raise PortError("the device lists no ports: let the community read IF-MIB")
-        nearest = difflib.get_close_matches(interface.lower(), known, n=3, cutoff=0)
-        raise PortError(f'no port "{interface}" (nearest: {", ".join(printable(known[name]) for name in nearest)})')
+        if not (known := [label for labels in self._labels.values() for label in labels.values() if label]):
+            raise PortError("the device lists no ports: let the community or the user read IF-MIB")
+        raise PortError(no_such_port(interface, known))
 
 
 def _text(value: object) -> str:
@@ -136,7 +182,7 @@ def _number(value: object) -> int | None:
     return value if isinstance(value, int) and value >= 0 else None
 
 
-def _speed(numbers: dict[str, int | None]) -> int | None:
+def _speed(numbers: Mapping[str, int | None]) -> int | None:
     if numbers[_STATUS] in (_DOWN, _NOT_PRESENT, _LOWER_LAYER_DOWN):
         return 0
     if megabits := numbers[_MEGABITS]:

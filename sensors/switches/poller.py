@@ -1,23 +1,20 @@
-"""Polls the links' ports, each device in a thread of its own."""
+"""Polls one device's ports by SNMP."""
 
 import logging
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
-from ..core import health
-from ..core.config import Config
-from ..core.errors import UnavailableError
-from ..core.publisher import Publisher
-from ..core.records import Counter
-from ..core.threads import run_together
-from . import poll_metrics as metrics
+from ...core import health
+from ...core.config import Config
+from ...core.errors import UnavailableError
+from ...core.publisher import Publisher
+from ...core.records import Counter
+from . import metrics
 from .ports import PortError, Ports
+from .snmp import Agent
 
 log = logging.getLogger(__name__)
 
-_POLLS_A_WINDOW = 4
 # A reading's time is then right to a thirtieth of the interval, well inside the 10% that the books allow.
 _LOOKS_AN_INTERVAL = 30
 _LEAST_PAUSE_SECONDS = 0.1
@@ -25,24 +22,27 @@ _LEAST_PAUSE_SECONDS = 0.1
 
 class DevicePoller:
     def __init__(self, config: Config, name: str, capacities: dict[str, float], publisher: Publisher) -> None:
-        # The base install has no SNMP library, and needs none until there is a device.
-        from .snmp import Agent
-
         device = config.devices[name]
         assert device.snmp is not None
         self.name = name
         self._ports = Ports(name, Agent(name, device.snmp))
         self._capacities = capacities
         self._publisher = publisher
-        self._interval = device.interval or config.window / _POLLS_A_WINDOW
+        self._interval = config.poll_seconds(device)
         self._refresh = device.refresh
         self._warned: set[str] = set()
+        links = ([port.interface for port in link.ports if port.device == name] for link in config.links.values())
+        self._unchecked = [interfaces for interfaces in links if len(interfaces) > 1]
+
+    def all_ports(self) -> tuple[list[Counter], dict[str, str]]:
+        """A reading of each port that has counters, and their descriptions."""
+        return self._ports.read_all()
 
     def once(self) -> list[str]:
         """Publishes one reading of each port, and returns what went wrong."""
         problems: list[str] = []
         self._publish(self._read(list(self._capacities), problems))
-        return problems
+        return problems or self._doubled()
 
     def run(self, stop: threading.Event) -> None:
         part = f"poll {self.name}"
@@ -56,8 +56,19 @@ class DevicePoller:
                 health.failed(part, "; ".join(problems))
             else:
                 health.succeeded(part)
+                for warning in self._doubled():
+                    log.warning("check the link's ports", extra={"device": self.name, "reason": warning})
             # Aligned like the windows, so that a reading falls on each edge.
             stop.wait(self._interval - time.time() % self._interval)
+
+    def _doubled(self) -> list[str]:
+        """Asked once."""
+        unchecked, self._unchecked = self._unchecked, []
+        return [
+            f'"{member}" is a member of "{channel}": a link that lists both counts its bytes twice'
+            for interfaces in unchecked
+            for channel, member in self._ports.stacked(interfaces)
+        ]
 
     def _read(self, interfaces: list[str], problems: list[str]) -> list[Counter]:
         readings = []
@@ -104,26 +115,3 @@ class DevicePoller:
                     "a 32-bit counter can go round between polls, so its bytes are unknown: lower the interval",
                     extra={"device": self.name, "interface": reading.interface, "wrap_seconds": round(wrap_seconds, 1)},
                 )
-
-
-def device_pollers(config: Config, publisher: Publisher) -> list[DevicePoller]:
-    """One for each device that has an `snmp` table and a port on some link."""
-    capacities: dict[str, dict[str, float]] = {}
-    for link in config.links.values():
-        for port in link.ports:
-            if (device := config.devices.get(port.device)) and device.snmp:
-                capacities.setdefault(port.device, {})[port.interface] = link.capacity
-    return [DevicePoller(config, name, ports, publisher) for name, ports in capacities.items()]
-
-
-def poll_once(config: Config, publisher: Publisher) -> list[str]:
-    """Publishes one reading of each port, and returns what went wrong."""
-    pollers = device_pollers(config, publisher)
-    with ThreadPoolExecutor(max(len(pollers), 1), "poll") as threads:
-        outcomes = zip(pollers, threads.map(DevicePoller.once, pollers), strict=True)
-        return [f"{poller.name}: {problem}" for poller, problems in outcomes for problem in problems]
-
-
-def run_pollers(config: Config, publisher: Publisher, stop: threading.Event) -> None:
-    """Polls until `stop` is set, or returns at once if there is nothing to poll. A crash sets `stop` and is raised."""
-    run_together([partial(poller.run, stop) for poller in device_pollers(config, publisher)], stop)

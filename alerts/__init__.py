@@ -1,0 +1,1 @@
+"""Rules on the books, their causes, who is told, and the throttle feed."""

@@ -1,0 +1,1 @@
+"""Reads the counters of the links' ports, by SNMP or gNMI."""

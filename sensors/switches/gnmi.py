@@ -1,0 +1,236 @@
+"""Subscribes to one device's counters by gNMI, in sample mode."""
+
+import os
+import queue
+import re
+import threading
+import time
+from collections.abc import Collection, Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+# gRPC would write each failed handshake to standard error, beside our own words for it.
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+import grpc
+from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
+
+from ...core import health
+from ...core.config import Config
+from ...core.devices import Gnmi, path_elements
+from ...core.errors import UnavailableError, UsageError
+from ...core.publisher import Publisher
+from ...core.records import Counter
+from ...core.secrets import read_secret
+from . import metrics
+from .gnmi_values import Readings
+from .names import no_such_port
+
+_MISSED_SAMPLES = 3
+_LONGEST_PAUSE_SECONDS = 30
+_GLANCE_SECONDS = 0.2
+_ENCODINGS = (gnmi_pb2.PROTO, gnmi_pb2.JSON_IETF, gnmi_pb2.JSON)
+_CAUSES = {
+    grpc.StatusCode.UNAUTHENTICATED: "refuses the user or the password",
+    grpc.StatusCode.PERMISSION_DENIED: "does not let the user read this",
+    grpc.StatusCode.DEADLINE_EXCEEDED: "timed out",
+    grpc.StatusCode.UNAVAILABLE: "cannot be reached",
+}
+_ASKED_WRONGLY = "refuses the subscription (check the ports' names, paths, origin, encoding and interval)"
+
+
+class Subscriber:
+    def __init__(self, config: Config, name: str, interfaces: Collection[str], publisher: Publisher) -> None:
+        device = config.devices[name]
+        assert device.gnmi is not None
+        self.name = name
+        self._settings: Gnmi = device.gnmi
+        self._interfaces = interfaces
+        self._publisher = publisher
+        self._interval = config.poll_seconds(device)
+        key = f"devices.{name}.gnmi"
+        password = read_secret(f"{key}.password", self._settings.password_env, self._settings.password_file)
+        self._login = [("username", self._settings.user), ("password", password or "")] if self._settings.user else []
+        if not all(re.fullmatch(r"[ -~]*", value) for _, value in self._login):
+            raise UsageError(f"{key}.user: gNMI takes only printable ASCII in a user and a password")
+
+    def once(self) -> list[str]:
+        """Publishes the first reading of each port, and returns what went wrong."""
+        try:
+            readings = self.first_readings(self._interfaces)
+        except UnavailableError as error:
+            return [str(error)]
+        self._publish(readings)
+        return self._missing({reading.interface for reading in readings})
+
+    def all_ports(self) -> tuple[list[Counter], dict[str, str]]:
+        """As a poller's, but the counters' paths tell no descriptions."""
+        return self.first_readings(), {}
+
+    def first_readings(self, interfaces: Collection[str] = ()) -> list[Counter]:
+        """Of these ports, or of all."""
+        found: list[Counter] = []
+        with closing(self._samples(interfaces, threading.Event())) as samples:
+            for readings in samples:
+                if readings is None:
+                    break
+                found += readings
+        return found
+
+    def run(self, stop: threading.Event) -> None:
+        part, pause = f"poll {self.name}", 0.5
+        health.starting(part)
+        while not stop.is_set():
+            heard: dict[str, float] = {}
+            try:
+                for readings in self._samples(self._interfaces, stop):
+                    if readings is not None:
+                        self._publish(readings)
+                        heard |= {one.interface: time.monotonic() for one in readings if one.interface in self._interfaces}
+                        continue
+                    lately = time.monotonic() - _MISSED_SAMPLES * self._interval
+                    if problems := self._missing({name for name, at in heard.items() if at > lately}):
+                        metrics.POLL_FAILURES.labels(self.name).inc()
+                        health.failed(part, "; ".join(problems))
+                    else:
+                        health.succeeded(part)
+                        pause = 0.5
+            except UnavailableError as error:
+                metrics.POLL_FAILURES.labels(self.name).inc()
+                health.failed(part, error)
+                stop.wait(pause := min(2 * pause, self._interval, _LONGEST_PAUSE_SECONDS))
+
+    def _publish(self, readings: list[Counter]) -> None:
+        if readings := [reading for reading in readings if reading.interface in self._interfaces]:
+            self._publisher.publish(readings)
+            metrics.READINGS.labels(self.name).inc(len(readings))
+
+    def _missing(self, heard: set[str]) -> list[str]:
+        if not (missing := [name for name in self._interfaces if name not in heard]):
+            return []
+        try:
+            known = {reading.interface for reading in self.first_readings()}
+        except UnavailableError:
+            known = heard
+        return [
+            no_such_port(name, known)
+            if known and name not in known
+            else f'no {self._settings.in_octets} came for port "{name}": check paths, in_octets and out_octets'
+            for name in missing
+        ]
+
+    def _samples(self, interfaces: Collection[str], stop: threading.Event) -> Generator[list[Counter] | None, None, None]:
+        """Readings, and None when the first of all are in and once an interval after that. It ends only at `stop`."""
+        readings = Readings(self.name, self._settings, interfaces, self._interval)
+        patience = _MISSED_SAMPLES * self._interval + self._settings.timeout
+        with self._channel() as channel:
+            try:
+                stub = gnmi_pb2_grpc.gNMIStub(channel)
+                arrivals = _in_background(stub, self._request(stub, interfaces), self._login)
+                heard = time.monotonic()
+                due = heard + self._interval + self._settings.timeout
+                while not stop.is_set():
+                    try:
+                        response, arrival = arrivals.get(timeout=_GLANCE_SECONDS)
+                    except queue.Empty:
+                        if time.monotonic() > heard + patience:
+                            raise UnavailableError(f"{self._settings.address} has sent nothing for {patience:g}s") from None
+                    else:
+                        if isinstance(response, Exception):
+                            raise response
+                        heard, due = time.monotonic(), 0 if response.sync_response else due
+                        yield readings.of(response.update, arrival)
+                    if time.monotonic() > due:
+                        due = time.monotonic() + self._interval
+                        yield None
+            except grpc.RpcError as error:
+                raise UnavailableError(f"{self._settings.address} {_cause(error)}") from None
+            except EOFError:
+                raise UnavailableError(f"{self._settings.address} has ended the subscription") from None
+
+    def _request(self, stub: Any, interfaces: Collection[str]) -> Any:
+        settings = self._settings
+        paths = [
+            gnmi_pb2.Path(
+                origin=settings.origin,
+                elem=[
+                    gnmi_pb2.PathElem(
+                        name=name.replace("{interface}", interface),
+                        key={key: value.replace("{interface}", interface) for key, value in keys.items()},
+                    )
+                    for name, keys in path_elements(path)
+                ],
+            )
+            for path in settings.paths
+            for interface in (interfaces if interfaces and "{interface}" in path else ["*"])
+        ]
+        every = round(self._interval * 1e9)
+        return gnmi_pb2.SubscribeRequest(
+            subscribe=gnmi_pb2.SubscriptionList(
+                prefix=gnmi_pb2.Path(target=settings.target) if settings.target else None,
+                subscription=[gnmi_pb2.Subscription(path=p, mode=gnmi_pb2.SAMPLE, sample_interval=every) for p in paths],
+                encoding=self._encoding(stub),
+            )
+        )
+
+    def _encoding(self, stub: Any) -> Any:
+        """Asking also shows at once whether the device can be reached."""
+        try:
+            answer = stub.Capabilities(gnmi_pb2.CapabilityRequest(), timeout=self._settings.timeout, metadata=self._login)
+            offered = answer.supported_encodings
+        except grpc.RpcError as error:
+            if error.code() not in (grpc.StatusCode.UNIMPLEMENTED, grpc.StatusCode.PERMISSION_DENIED):
+                raise
+            offered = []
+        if self._settings.encoding != "auto":
+            return self._settings.encoding.upper()
+        return next((encoding for encoding in _ENCODINGS if encoding in offered), gnmi_pb2.JSON)
+
+    def _channel(self) -> Any:
+        (host, port), tls = self._settings.endpoint, self._settings.tls
+        target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        # With a pool of its own, a new channel does not wait out the back-off of the last.
+        options: list[tuple[str, object]] = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+        options.append(("grpc.max_receive_message_length", 64 * 2**20))
+        if self._settings.plaintext:
+            return grpc.insecure_channel(target, options)
+        if self._settings.server_name:
+            options.append(("grpc.ssl_target_name_override", self._settings.server_name))
+        try:
+            files = [Path(file).read_bytes() if file else None for file in (tls.ca_file, tls.key_file, tls.cert_file)]
+        except OSError as error:
+            raise UnavailableError(f"gnmi.tls: cannot read {error.filename}: {error.strerror}") from None
+        return grpc.secure_channel(target, grpc.ssl_channel_credentials(*files), options)
+
+
+def _in_background(stub: Any, request: Any, login: list[tuple[str, str]]) -> "queue.SimpleQueue[tuple[Any, float]]":
+    """Each response with its time of arrival, and at last the error that ended them. Closing the channel ends it."""
+    arrivals: queue.SimpleQueue[tuple[Any, float]] = queue.SimpleQueue()
+    ended = threading.Event()
+
+    def requests() -> Iterator[Any]:
+        yield request
+        # Some devices end a subscription when its sender closes.
+        ended.wait()
+
+    def read() -> None:
+        try:
+            for response in stub.Subscribe(requests(), metadata=login):
+                arrivals.put((response, time.time()))
+            arrivals.put((EOFError(), 0))
+        except (grpc.RpcError, ValueError) as error:
+            arrivals.put((error, 0))
+        ended.set()
+
+    threading.Thread(target=read, name="gnmi", daemon=True).start()
+    return arrivals
+
+
+def _cause(error: Any) -> str:
+    detail = str(error.details()).rpartition("last error: ")[2]
+    if re.search(r"(?i)ssl|tls|certificate|peer name|hostname", detail):
+        return f"fails the TLS handshake (check tls, server_name and plaintext): {detail}"
+    if re.search(r"(?i)socket closed|reset by peer|end of tcp", detail):
+        return f"hung up (it may want a client certificate, or TLS): {detail}"
+    return f"{_CAUSES.get(error.code(), _ASKED_WRONGLY)}: {detail}"

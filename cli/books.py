@@ -1,25 +1,19 @@
 """The commands that check and look after the stored books: `verify`, `rebook`, `rebuild` and `maintain`."""
 
-import re
 import time
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..core.errors import UsageError
-from ..core.units import Duration
-from ..core.windows import FOREVER, SECOND, microseconds, show_time
+from ..core.windows import show_time
 from .options import DEFAULT_DATA, ConfigOption, DataOption, find_config
 from .progress import show_progress
+from .times import SinceOption, UntilOption, microseconds_between
 
 if TYPE_CHECKING:
     from ..streams.pipeline import Pipeline
-
-_TIMES = "RFC 3339, a UTC date, Unix seconds, or an age like 2h"
-SinceOption = Annotated[str | None, typer.Option(metavar="TIME", help=f"The first window: {_TIMES}.")]
-UntilOption = Annotated[str | None, typer.Option(metavar="TIME", help="The end, which is not included.")]
 
 
 def verify(
@@ -32,7 +26,7 @@ def verify(
     """Check that Iceberg, ClickHouse and a fresh reconciliation of the stored records agree."""
     from ..streams.verify import verify
 
-    start, stop = _range(since, until)
+    start, stop = microseconds_between(since, until)
     with _open(config_file, data) as pipeline:
         pipeline.prepare()
         verdict = verify(pipeline, start, stop, wait)
@@ -53,7 +47,7 @@ def rebook(
     """Apply the present sites, links and services to the past, by adding corrections."""
     from ..store.schemas import ATTRIBUTION
 
-    start, stop = _range(since, until)
+    start, stop = microseconds_between(since, until)
     with _open(config_file, data) as pipeline:
         pipeline.prepare()
         windows = pipeline.rebook(start, stop)
@@ -90,25 +84,3 @@ def _open(config_file: Path | None, data: Path) -> "Pipeline":
     if not config.iceberg and not (data / "iceberg").exists():
         raise UsageError(f"there are no books in {data}: give --data DIR")
     return Pipeline(config, data, show_progress)
-
-
-def _range(since: str | None, until: str | None) -> tuple[int, int]:
-    start = 0 if since is None else _time("--since", since)
-    stop = FOREVER if until is None else _time("--until", until)
-    if start >= stop:
-        raise UsageError("--since must be before --until")
-    return start, stop
-
-
-def _time(option: str, text: str) -> int:
-    try:
-        if re.fullmatch(r"\d{1,10}(\.\d+)?", text):
-            return int(float(text) * SECOND)
-        if re.fullmatch(r"[\d.]+[a-z]+", text):
-            return max(0, int((time.time() - Duration.parse(text)) * SECOND))
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise UsageError(f'{option}: cannot read "{text}": give {_TIMES}') from None
-    if moment.tzinfo is None and len(text) > len("2026-03-02"):
-        raise UsageError(f'{option}: "{text}" has no time zone: add Z for UTC, or an offset')
-    return max(0, microseconds(moment.replace(tzinfo=moment.tzinfo or UTC)))

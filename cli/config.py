@@ -68,7 +68,7 @@ def _warnings(config: Config) -> Iterator[str]:
         yield from (f"links.{name}.ports: {warning}" for warning in maybe_doubled(link))
         for other in config.links:
             if other > name and set(link.ends) == set(config.links[other].ends):
-                yield f"links.{name}: {other} has the same ends, and each is set against all of that traffic; join their ports"
+                yield f"links.{name}: {other} has the same ends, so each would be booked all of it; join their ports"
     ported = {port.device for link in config.links.values() for port in link.ports}
     for name in config.devices.keys() - ported:
         yield f"devices.{name}: no link has a port on it, so it will not be polled"

@@ -1,11 +1,13 @@
 """What all commands share: their options, and where the configuration and the data are."""
 
 import signal
+import sys
+import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +15,9 @@ from ..core import health
 from ..core.config import Config, load_config
 from ..core.errors import UsageError
 from ..core.logs import start_logging
+
+if TYPE_CHECKING:
+    from ..store.clickhouse import Database
 
 CONFIG_NAME = "wanledger.toml"
 DEFAULT_DATA = Path("wanledger-data")
@@ -57,3 +62,18 @@ def long_running(listen: str | None, usual_port: int) -> Iterator[threading.Even
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     with health.serving(listen, usual_port):
         yield stop
+
+
+@contextmanager
+def open_database(config: Config, data: Path) -> Iterator["Database"]:
+    """For reading. It works while `up` is running."""
+    from ..store.clickhouse import Database
+
+    with ExitStack() as opened:
+        if not config.clickhouse and not data.exists():
+            print(f"wanledger: there are no books in {data} yet, so every table is empty", file=sys.stderr)
+            data = Path(opened.enter_context(tempfile.TemporaryDirectory()))
+        database = opened.enter_context(closing(Database(config, data)))
+        # A server's tables are left to the pipeline, since an analyst's account may not make any.
+        database.version() if config.clickhouse else database.migrate()
+        yield database

@@ -5,6 +5,7 @@ import io
 import json
 import re
 import unicodedata
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -42,6 +43,16 @@ def render(answer: bytes, output: Format) -> bytes:
     types = [_WRAPPERS.sub("", column["type"]) for column in result["meta"]]
     rows = result["data"] + ([result["totals"]] if "totals" in result else [])
     return (_csv if output is Format.CSV else table)(names, types, rows).encode()
+
+
+def print_rows(rows: list[dict[str, Any]], output: Format, names: Sequence[str] = ()) -> None:
+    """`names` are the columns of a table with no rows."""
+    names, cells = list(rows[0] if rows else names), [list(row.values()) for row in rows]
+    if output is Format.JSON:
+        print("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), end="")
+    elif names:
+        numeric = [any(type(row[name]) in (int, float) for row in rows) for name in names]
+        print((_csv if output is Format.CSV else table)(names, ["Int" * flag for flag in numeric], cells), end="")
 
 
 def _text(value: Any, *, nested: bool = False) -> str:

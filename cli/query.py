@@ -1,17 +1,13 @@
 """`wanledger query`."""
 
 import sys
-import tempfile
-from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..core.errors import UsageError
-from ..store.clickhouse import Database
 from ..store.engine import RefusedError
-from .options import DEFAULT_DATA, ConfigOption, DataOption, find_config
+from .options import DEFAULT_DATA, ConfigOption, DataOption, find_config, open_database
 from .output import Format, FormatOption, render
 
 
@@ -25,13 +21,7 @@ def query(
     config = find_config(config_file, data, required=False)
     if not (sql := (sys.stdin.read() if sql == "-" else sql).strip()):
         raise UsageError("the query is empty")
-    with ExitStack() as opened:
-        if not config.clickhouse and not data.exists():
-            print(f"wanledger: there are no books in {data} yet, so every table is empty", file=sys.stderr)
-            data = Path(opened.enter_context(tempfile.TemporaryDirectory()))
-        database = opened.enter_context(closing(Database(config, data)))
-        # A server's tables are left to the pipeline, since an analyst's account may not make any.
-        database.version() if config.clickhouse else database.migrate()
+    with open_database(config, data) as database:
         try:
             answer = database.query(sql, output.asked_of_clickhouse)
         except RefusedError as error:

@@ -2,9 +2,11 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,7 +16,11 @@ from ..core.threads import run_together
 from ..sensors.logs import run_log_readers
 from ..sensors.switches.devices import run_pollers
 from ..streams.publishers import open_publisher, open_spool
+from .alerts import watch_on_schedule
 from .options import DEFAULT_DATA, ConfigOption, DataOption, ListenOption, find_config, long_running
+
+if TYPE_CHECKING:
+    from ..streams.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -49,13 +55,18 @@ def _run_pipeline(config: Config, data: Path, stop: threading.Event) -> None:
         return
     with pipeline:
         log.info("started", extra={"transport": "kafka" if config.kafka else "spool", "data": data})
-        if config.kafka:
-            from ..streams.worker import Worker
+        run, is_my_turn = _runner(pipeline, stop)
+        scheduled = (partial(work, pipeline, stop, is_my_turn) for work in (maintain_on_schedule, watch_on_schedule))
+        run_together([run, *scheduled], stop)
 
-            worker = Worker(pipeline, config.kafka, stop)
-            run_together([worker.run, lambda: maintain_on_schedule(pipeline, stop, lambda: worker.settles)], stop)
-        else:
-            from ..streams.embedded import EmbeddedRunner
 
-            runner = EmbeddedRunner(pipeline, open_spool(config, data))
-            run_together([lambda: runner.run(stop), lambda: maintain_on_schedule(pipeline, stop, lambda: True)], stop)
+def _runner(pipeline: "Pipeline", stop: threading.Event) -> tuple[Callable[[], None], Callable[[], bool]]:
+    """What runs the steps, and what tells whether this is the one process that does what only one should."""
+    if kafka := pipeline.config.kafka:
+        from ..streams.worker import Worker
+
+        worker = Worker(pipeline, kafka, stop)
+        return worker.run, lambda: worker.settles
+    from ..streams.embedded import EmbeddedRunner
+
+    return partial(EmbeddedRunner(pipeline, open_spool(pipeline.config, pipeline.data)).run, stop), lambda: True

@@ -38,7 +38,7 @@ class Port(Settings, frozen=True):
     capacity: Rate | None = None
 
     def __post_init__(self) -> None:
-        if self.capacity == 0:
+        if self.capacity is not None and self.capacity <= 0:
             raise ValueError("capacity: must be more than 0")
 
 

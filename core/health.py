@@ -41,11 +41,16 @@ def failed(part: str, reason: object) -> None:
     metrics.PART_UP.labels(part).set(0)
 
 
+def troubles() -> dict[str, str]:
+    """The parts that are waiting, and why."""
+    return dict(_trouble)
+
+
 class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def do_GET(self) -> None:
-        path, trouble = self.path.partition("?")[0], dict(_trouble)
+        path, trouble = self.path.partition("?")[0], troubles()
         if path == "/metrics":
             self._answer(200, CONTENT_TYPE_LATEST, generate_latest())
         elif path == "/healthz":

@@ -1,4 +1,4 @@
-"""Debian's kernels, their headers, bcc and the NFS programs for the guest. They are unpacked into the cache, and not installed."""
+"""Debian's kernels and programs for the guest. They are unpacked into the cache, and not installed."""
 
 import lzma
 import re

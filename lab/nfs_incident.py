@@ -87,7 +87,9 @@ def _start(host: Host, command: str, stem: Path, config: str) -> "Popen[str]":
     (data / "wanledger.toml").write_text(config)
     wanledger: Command = [sys.executable, "-m", "wanledger.cli", command, "--print", "--listen", "off", "--data", data]
     with stem.with_suffix(".jsonl").open("w") as output, stem.with_suffix(".log").open("w") as log:
-        return host.start(["nice", "-n", "-10", *wanledger], env={"LAB_COMMUNITY": COMMUNITY}, stdout=output, stderr=log)
+        return host.start(
+            ["nice", "-n", "-10", *wanledger], env={"LAB_COMMUNITY": COMMUNITY}, stdout=output, stderr=log
+        )
 
 
 if __name__ == "__main__":

@@ -99,7 +99,9 @@ def _listed_by(kubelet: Kubelet) -> dict[str, Pod]:
     if token := read_secret("sensor.kubelet.token", "", kubelet.token_file):
         request.add_unredirected_header("Authorization", f"Bearer {token}")
     secure = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=kubelet.ca_file or None))
-    with urllib.request.build_opener(urllib.request.ProxyHandler({}), secure).open(request, None, _ANSWER_SECONDS) as answer:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({}), secure).open(
+        request, None, _ANSWER_SECONDS
+    ) as answer:
         pods = [item.metadata for item in msgspec.json.decode(answer.read(_MAX_ANSWER_BYTES), type=_List).items or ()]
     return {pod.uid: Pod(pod.namespace, _owner_of(pod)) for pod in pods}
 

@@ -18,7 +18,9 @@ _INTERPRETERS = (
     _Interpreter(r"(ba|da|z|k)?sh", r"-[abefhlnuvxCE]+|--(login|noprofile|norc|posix|)", r"-[abefhlnuvxCE]*[oO]"),
     _Interpreter(r"perl[\d.]*", r"-[tTwWX]+|-[IMm].+", r"-I"),
     _Interpreter(r"ruby[\d.]*", r"-[wW]\d?|-[Ir].+|--(y?jit|(en|dis)able\S+)", r"-[Ir]"),
-    _Interpreter(r"node(js)?", r"--(?!eval|print)[\w-]+=.*|--(no|experimental|enable|trace|expose)-[\w-]+", r"-r|--require"),
+    _Interpreter(
+        r"node(js)?", r"--(?!eval|print)[\w-]+=.*|--(no|experimental|enable|trace|expose)-[\w-]+", r"-r|--require"
+    ),
     _Interpreter(r"php[\d.]*", r"-[fnq]|-d.+", r"-[cd]"),
     _Interpreter(r"julia", r"--(?!eval|print)[\w-]+=.*|--project|-[qO]\d?", r"-[tp]"),
     _Interpreter(

@@ -9,7 +9,7 @@ from ..core.errors import BadRecordError, WanledgerError
 from ..core.windows import SECOND
 from ..reconcile.columns import ints
 from ..store.schemas import FORMAT, RECORDS, REPORTS
-from .kafka import Sender, counters_topic, log_topic, reports_topic
+from .kafka import Sender, counters_topic, log_topic, reports_topic, throttle_topic
 from .route import Routed
 from .writers import LANES
 
@@ -48,7 +48,9 @@ class Handoff:
     def make_topics(self) -> None:
         inputs = dict.fromkeys(input_topics(self._kafka, self._config), self._kafka.partitions)
         ours = {book_topic(self._kafka): LANES, settle_topic(self._kafka): 1}
-        found = self._sender.make_topics(inputs | ours)
+        # Before the first suggestion, so that its readers are waiting for it.
+        feed = {throttle_topic(self._kafka): 1} if self._config.throttle else {}
+        found = self._sender.make_topics(inputs | ours | feed)
         for topic, partitions in ours.items():
             if found[topic] != partitions:
                 raise WanledgerError(f"the topic {topic} has {found[topic]} partitions, and must have {partitions}")

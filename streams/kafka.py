@@ -33,6 +33,10 @@ def log_topic(kafka: Kafka, service: str) -> str:
     return f"{kafka.prefix}.logs.{service}"
 
 
+def throttle_topic(kafka: Kafka) -> str:
+    return f"{kafka.prefix}.throttle"
+
+
 def sasl_password(kafka: Kafka) -> str | None:
     sasl = kafka.sasl
     return read_secret("kafka.sasl.password", sasl.password_env, sasl.password_file) if sasl else None

@@ -2,6 +2,7 @@
 
 import logging
 import random
+import threading
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -55,6 +56,7 @@ class Pipeline:
         self.lake = Lake(config, data)
         self.database = Database(config, data)
         self._migrated = False
+        self._loading = threading.Lock()
         self._loaded: dict[Spec, Cursor] = {}
 
     def __enter__(self) -> Self:
@@ -107,6 +109,10 @@ class Pipeline:
 
     def load(self) -> None:
         """Brings ClickHouse up to Iceberg."""
+        with self._loading:
+            self._load()
+
+    def _load(self) -> None:
         try:
             self._migrate()
             for spec in MIRRORED:

@@ -24,7 +24,9 @@ def book_generated_incident(commands: Commands) -> Span:
 def play_in_guest(commands: Commands) -> Span:
     with tempfile.TemporaryDirectory() as scratch, Guest("6.12", Path(scratch)) as guest:
         say("Playing the incident over NFS in an emulated machine, which takes a minute or two")
-        return book_played(commands, guest.run([sys.executable, "-m", nfs_incident.__name__, scratch]).stdout, guest.folder)
+        return book_played(
+            commands, guest.run([sys.executable, "-m", nfs_incident.__name__, scratch]).stdout, guest.folder
+        )
 
 
 def book_played(commands: Commands, printed: str, folder: Path, reports: str = "reports") -> Span:

@@ -87,7 +87,9 @@ class Subscriber:
                 for readings in self._samples(self._interfaces, stop):
                     if readings is not None:
                         self._publish(readings)
-                        heard |= {one.interface: time.monotonic() for one in readings if one.interface in self._interfaces}
+                        heard |= {
+                            one.interface: time.monotonic() for one in readings if one.interface in self._interfaces
+                        }
                         continue
                     lately = time.monotonic() - _MISSED_SAMPLES * self._interval
                     if problems := self._missing({name for name, at in heard.items() if at > lately}):
@@ -120,7 +122,9 @@ class Subscriber:
             for name in missing
         ]
 
-    def _samples(self, interfaces: Collection[str], stop: threading.Event) -> Generator[list[Counter] | None, None, None]:
+    def _samples(
+        self, interfaces: Collection[str], stop: threading.Event
+    ) -> Generator[list[Counter] | None, None, None]:
         """Readings, and None when the first of all are in and once an interval after that. It ends only at `stop`."""
         readings = Readings(self.name, self._settings, interfaces, self._interval)
         patience = _MISSED_SAMPLES * self._interval + self._settings.timeout
@@ -135,7 +139,9 @@ class Subscriber:
                         response, arrival = arrivals.get(timeout=_GLANCE_SECONDS)
                     except queue.Empty:
                         if time.monotonic() > heard + patience:
-                            raise UnavailableError(f"{self._settings.address} has sent nothing for {patience:g}s") from None
+                            raise UnavailableError(
+                                f"{self._settings.address} has sent nothing for {patience:g}s"
+                            ) from None
                     else:
                         if isinstance(response, Exception):
                             raise response
@@ -169,7 +175,9 @@ class Subscriber:
         return gnmi_pb2.SubscribeRequest(
             subscribe=gnmi_pb2.SubscriptionList(
                 prefix=gnmi_pb2.Path(target=settings.target) if settings.target else None,
-                subscription=[gnmi_pb2.Subscription(path=p, mode=gnmi_pb2.SAMPLE, sample_interval=every) for p in paths],
+                subscription=[
+                    gnmi_pb2.Subscription(path=p, mode=gnmi_pb2.SAMPLE, sample_interval=every) for p in paths
+                ],
                 encoding=self._encoding(stub),
             )
         )
@@ -177,7 +185,9 @@ class Subscriber:
     def _encoding(self, stub: Any) -> Any:
         """Asking also shows at once whether the device can be reached."""
         try:
-            answer = stub.Capabilities(gnmi_pb2.CapabilityRequest(), timeout=self._settings.timeout, metadata=self._login)
+            answer = stub.Capabilities(
+                gnmi_pb2.CapabilityRequest(), timeout=self._settings.timeout, metadata=self._login
+            )
             offered = answer.supported_encodings
         except grpc.RpcError as error:
             if error.code() not in (grpc.StatusCode.UNIMPLEMENTED, grpc.StatusCode.PERMISSION_DENIED):

@@ -54,7 +54,11 @@ class Readings:
         if not self._interfaces or parent in self._interfaces:
             return parent
         # A device may leave out the key that it was asked for.
-        return next(iter(self._interfaces)) if len(self._interfaces) == 1 and parent in ("", "counters", "statistics") else parent
+        return (
+            next(iter(self._interfaces))
+            if len(self._interfaces) == 1 and parent in ("", "counters", "statistics")
+            else parent
+        )
 
     def _time(self, counter: tuple[str, str], stamp: float, arrival: float) -> float:
         last = self._last.get(counter, 0)

@@ -20,7 +20,7 @@ def maybe_doubled(link: Link) -> list[str]:
     """A warning for each port that is named like a port-channel, and listed beside a plain one of its device."""
     plain = {port.device for port in link.ports if not _BUNDLE.fullmatch(port.interface)}
     return [
-        f'"{port.interface}" of {port.device} looks like a port-channel: if its members are listed too, they count twice'
+        f'"{port.interface}" of {port.device} looks like a port-channel: its members, if listed too, count twice'
         for port in link.ports
         if _BUNDLE.fullmatch(port.interface) and port.device in plain
     ]

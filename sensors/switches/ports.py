@@ -74,7 +74,11 @@ class Ports:
         table = octets | {column: self._agent.column(column) for column in _OTHERS}
         places = self._widest({f"{c}.{index}": value for c, rows in octets.items() for index, value in rows.items()})
         names = {index: labels[_NAME].get(index) or labels[_DESCRIPTION].get(index, "") for index in places}
-        uses, readings, descriptions = Tally([*labels[_NAME].values(), *(n for i, n in names.items() if not labels[_NAME].get(i))]), [], {}
+        uses, readings, descriptions = (
+            Tally([*labels[_NAME].values(), *(n for i, n in names.items() if not labels[_NAME].get(i))]),
+            [],
+            {},
+        )
         for index, place in places.items():
             name = names[index] if names[index] and uses[names[index]] == 1 else f"#{index}"
             numbers = {column: _number(rows.get(index)) for column, rows in table.items()}

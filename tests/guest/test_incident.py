@@ -12,7 +12,6 @@ from wanledger.lab import nfs_incident
 from wanledger.lab.nfs_incident import FILE, FLOOD, JOBS, WINDOW_SECONDS
 
 
-
 @pytest.fixture(scope="session")
 def booked(boot, tmp_path_factory):
     guest = boot("6.12")
@@ -44,7 +43,9 @@ def test_without_the_nfs_sensor_the_books_say_root(booked):
 
 def test_with_it_they_say_eric_and_join_his_three_ways(booked, capsys):
     found = moved(booked, "reports", "user, ':', workflow, ' ', source", range(FLOOD.start, FLOOD.stop + 1))
-    assert [found[f"eric:trade_simulation {way}"] for way in ("socket", "dupedog")] == pytest.approx([3e5] * 2, rel=0.15)
+    assert [found[f"eric:trade_simulation {way}"] for way in ("socket", "dupedog")] == pytest.approx(
+        [3e5] * 2, rel=0.15
+    )
     blamed_on_root = moved(booked, "blind", "user", range(FLOOD.start, FLOOD.stop + 1))["root"]
     assert found["eric:trade_simulation nfs"] == pytest.approx(blamed_on_root, rel=0.02)
     books, span = booked["reports"]

@@ -8,7 +8,6 @@ import pytest
 from tests.sensors import scenarios
 
 
-
 @pytest.fixture(scope="session")
 def results(boot):
     command = [sys.executable, "-m", scenarios.__name__, "/run/data", "fentry", "bcc"]

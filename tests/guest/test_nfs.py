@@ -49,7 +49,9 @@ def owner(user):
 
 def assert_shares(result, expected):
     """Each user's part of the link's bytes, and the total."""
-    link, found = sum(result["link"]), by(booked(result), "user", "program", "workflow", "job", "source")
+    # In an emulated machine TCP repeats a segment needlessly now and then, which the books leave out.
+    link = sum(result["link"]) - sum(flow["retransmitted_bytes"] for flow in result["report"]["flows"] if flow["role"] == "client")
+    found = by(booked(result), "user", "program", "workflow", "job", "source")
     errors = [found[owner(user)] / (link * size / sum(expected.values())) - 1 for user, size in expected.items()]
     total = sum(found.values()) / link - 1
     print(f" link {link} B, total off by {total:.3%}, users by {errors[0]:.3%} and {errors[1]:.3%}")
@@ -63,7 +65,9 @@ def test_each_user_gets_their_own_bytes_and_files(results, version, way):
     assert sum(SIZES.values()) < sum(result["link"]) < 1.2 * sum(SIZES.values())
     assert_shares(result, SIZES)
     for user, size in SIZES.items():
-        (export, file), moved = by([row for row in booked(result) if row["user"] == user], "detail", "file").most_common()[0]
+        (export, file), moved = by(
+            [row for row in booked(result) if row["user"] == user], "detail", "file"
+        ).most_common()[0]
         assert export == ("/srv/data" if version == "3" else "/data")
         assert file.startswith(f"/ticks/{user}.")
         assert moved > size
@@ -73,7 +77,9 @@ def test_a_storm_of_metadata_is_shared_as_each_users_storm_alone_would_be(result
     alone = {user: sum(results[f"{version} metadata of {user}"]["link"]) for user in SIZES}
     result = results[f"{version} metadata"]
     assert_shares(result, alone)
-    assert {row["detail"] for row in booked(result) if row["user"] in SIZES} == {"/srv/data" if version == "3" else "/data"}
+    assert {row["detail"] for row in booked(result) if row["user"] in SIZES} == {
+        "/srv/data" if version == "3" else "/data"
+    }
 
 
 def test_a_cached_read_books_no_data(results, version):

@@ -39,7 +39,12 @@ def totals(flows, by="workflow"):
 def test_every_sum_is_unbiased_and_its_variance_is_not_understated():
     chance = random.Random(1)
     flows = [
-        flow(1000 * chance.paretovariate(1.2), chance.choice([NEW_YORK, CHICAGO, CHICAGO]), workflow=f"w{n % 7}", job=f"j{n % 4}")
+        flow(
+            1000 * chance.paretovariate(1.2),
+            chance.choice([NEW_YORK, CHICAGO, CHICAGO]),
+            workflow=f"w{n % 7}",
+            job=f"j{n % 4}",
+        )
         for n in range(200)
     ]
     samples = [sampled(flows, 20, seed) for seed in range(1500)]
@@ -58,7 +63,8 @@ def test_a_tenth_of_heavy_tailed_rows_keeps_the_top_ten_workflows_within_1_perce
     for seed in range(10):
         chance = random.Random(seed)
         flows = [
-            flow(chance.lognormvariate(10, 3), workflow=f"w{int(chance.paretovariate(0.7)) % 200}") for _ in range(20_000)
+            flow(chance.lognormvariate(10, 3), workflow=f"w{int(chance.paretovariate(0.7)) % 200}")
+            for _ in range(20_000)
         ]
         found = totals(sampled(flows, 2000, seed))
         worst = max(worst, *(abs(found[name] / exact - 1) for name, exact in totals(flows).most_common(10)))
@@ -76,6 +82,8 @@ def test_local_traffic_cannot_crowd_out_the_wan_and_services_and_nfs_are_never_s
 def test_the_tables_give_the_error_of_a_sampled_total(books):
     kept = sampled([flow(10**7, job=str(n % 2)) for n in range(2000)], 100, 1)
     books.book([report(*msgspec.to_builtins(kept))])
-    [row] = books.query("SELECT sum(bytes) AS total, 1000 * sqrt(sum(variance)) AS error FROM attribution WHERE job = '1'")
+    [row] = books.query(
+        "SELECT sum(bytes) AS total, 1000 * sqrt(sum(variance)) AS error FROM attribution WHERE job = '1'"
+    )
     assert 0.1 < row["error"] / row["total"] < 0.2
     assert abs(row["total"] - 1000 * 10**7) < 3 * row["error"]

@@ -56,7 +56,11 @@ def steps(lab, client, server):
     yield from (lambda waiting=waiting: waiting for waiting in older)
     yield from (partial(sim, way, server.address) for way in TCP)
     yield from (partial(sim, way, server.address6) for way in TCP[:2])
-    yield from (partial(sim, "datagrams", to, *sizes) for sizes in DATAGRAMS.values() for to in (server.address, server.address6))
+    yield from (
+        partial(sim, "datagrams", to, *sizes)
+        for sizes in DATAGRAMS.values()
+        for to in (server.address, server.address6)
+    )
     for verb in ("get", "put"):
         yield partial(start_traffic, client, "inetd", "hand_to_child", server.address, verb, env={"JOB_NAME": "parent"})
     yield partial(sim, "change_user", server.address, USERS["eric"], user="root")
@@ -65,7 +69,9 @@ def steps(lab, client, server):
             WANLEDGER_WORKFLOW=step$n SLURM_JOB_ID=$n bash -c \\
                 'exec 3<>/dev/tcp/{server.address}/{PORT}; echo get 200000 >&3; exec cat <&3 >/dev/null'
         done"""
-    yield partial(client.start, ["sh", "-ec", script], user="eric", env={f"SETTING_{n}": "x" * 3 * n for n in range(150)})
+    yield partial(
+        client.start, ["sh", "-ec", script], user="eric", env={f"SETTING_{n}": "x" * 3 * n for n in range(150)}
+    )
     client.script("ethtool -K eth0 gro on")
     lab.routers["chi"].script("ethtool -K to234 tso off")
     yield partial(sim, "download", server.address)
@@ -118,7 +124,9 @@ def run(backends, data):
 
 def check(name, result):
     """With `-s`, prints the errors."""
-    print(f" link {result['link bytes']} B, client off by {result['errors'][0]:.3%}, server by {result['errors'][1]:.3%}")
+    print(
+        f" link {result['link bytes']} B, client off by {result['errors'][0]:.3%}, server by {result['errors'][1]:.3%}"
+    )
     limit = 0.01 if name in CONGESTED else 0.002 if name.startswith("udp") else 0.005
     assert result["link bytes"] > 100_000
     assert max(result["errors"]) < limit

@@ -16,7 +16,9 @@ def receiver():
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if (status := state.status) == 200:
-                state.calls.append(SimpleNamespace(path=self.path, headers=self.headers, body=body and json.loads(body)))
+                state.calls.append(
+                    SimpleNamespace(path=self.path, headers=self.headers, body=body and json.loads(body))
+                )
             else:
                 state.refused += 1
             self.send_response(status)

@@ -1,0 +1,33 @@
+"""Alerts are kept in Iceberg, a row for each change, so that a restart or another worker goes on with them."""
+
+import json
+from collections.abc import Iterable
+
+import msgspec
+import pyarrow as pa
+
+from ..store.lake import Lake
+from ..store.schemas import ALERTS
+from .alert import Alert, moment
+
+_WRITER = "alerts"
+
+
+class History:
+    def __init__(self, lake: Lake) -> None:
+        self._view = lake.view(ALERTS)
+
+    def standing(self) -> list[Alert]:
+        """Each alert as it was last stored, the oldest first."""
+        rows = self._view.concat(list(self._view.pieces(self._view.files()))).sort_by("batch").to_pylist()
+        latest = {row["id"]: row for row in rows}.values()
+        return [msgspec.convert(row | {"details": json.loads(row["details"])}, Alert) for row in latest]
+
+    def store(self, alerts: Iterable[Alert], now: float) -> None:
+        """Raises `OvertakenError` if another process has stored any since this was opened."""
+        rows = [
+            msgspec.structs.asdict(alert) | {"changed_at": moment(now), "details": json.dumps(alert.details)}
+            for alert in alerts
+        ]
+        table = pa.Table.from_pylist(rows, ALERTS.given).append_column("writer", [[_WRITER] * len(rows)])
+        self._view = self._view.append(table, [_WRITER])

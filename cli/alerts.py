@@ -1,0 +1,115 @@
+"""`wanledger alerts`, and the alerts' part of `up`."""
+
+import contextlib
+import secrets
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from ..core import health
+from ..core.config import Config
+from ..core.errors import UnavailableError, UsageError
+from ..core.secrets import redact
+from ..core.text import printable
+from .options import DEFAULT_DATA, ConfigOption, DataOption, find_config, open_database
+from .output import Format, FormatOption, print_rows
+from .times import SinceOption, UntilOption, seconds_between
+
+if TYPE_CHECKING:
+    from ..streams.pipeline import Pipeline
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def alerts(
+    context: typer.Context,
+    since: SinceOption = "24h",
+    until: UntilOption = None,
+    firing: Annotated[bool, typer.Option("--firing", help="Only those that are open.")] = False,
+    output: FormatOption = Format.TABLE,
+    config_file: ConfigOption = None,
+    data: DataOption = DEFAULT_DATA,
+) -> None:
+    """List the alerts that are open, or were in a span of time."""
+    if context.invoked_subcommand:
+        return
+    span = seconds_between(since, until)
+    with open_database(find_config(config_file, data, required=False), data) as database:
+        rows = database.ask("alerts", since=span.start, until=span.stop + 1)
+    rows = [row for row in rows if row["state"] == "firing" or not firing]
+    if output is Format.TABLE:
+        for row in rows:
+            way = f" {row['src_site']} -> {row['dst_site']}" if row["src_site"] else ""
+            times = " to ".join(row[key][:19].replace("T", " ") for key in ("fired_at", "resolved_at") if row[key])
+            print(printable(f"{row['state'].upper():<8}  {times} UTC  {row['kind']} {row['link']}{way}".rstrip()))
+            print(printable(f"          {row['summary']}"))
+        print("" if rows else "no alerts\n", end="")
+    else:
+        print_rows([row | {"details": msgspec.json.decode(row["details"])} for row in rows], output)
+
+
+@app.command("test")
+def send_test(config_file: ConfigOption = None, data: DataOption = DEFAULT_DATA) -> None:
+    """Send a test alert to each receiver. The status is 1 if any does not take it."""
+    from ..alerts.alert import Alert, moment
+    from ..alerts.receivers import endpoints
+
+    config, now, failed = find_config(config_file, data), time.time(), False
+    if not config.alerts.receivers:
+        raise UsageError("there is nobody to tell: add a table like [alerts.receivers.ops], with a url")
+    # Alertmanager ends it by itself, at its `resolved_at`.
+    times: dict[str, Any] = {"since": moment(now), "fired_at": moment(now), "resolved_at": moment(now + 300)}
+    alert = Alert(id=secrets.token_hex(6), kind="test", summary="This is a test. Nothing is wrong.", **times)
+    for name, endpoint in endpoints("alerts", config.alerts.receivers, config).items():
+        try:
+            endpoint.tell(alert, now)
+            print(printable(f"{name}: delivered"))
+        except UnavailableError as error:
+            print(printable(redact(f"{name}: not delivered: {error}")), file=sys.stderr)
+            failed = True
+    raise typer.Exit(int(failed))
+
+
+def watch_on_schedule(pipeline: "Pipeline", stop: threading.Event, is_my_turn: Callable[[], bool]) -> None:
+    """Of several workers, the one that settles also watches."""
+    from ..alerts.feed import Feed
+    from ..alerts.watch import Watch
+    from ..streams.waiting import attempt
+
+    config, watch, unloaded = pipeline.config, None, False
+    to_kafka = _to_kafka(config)
+    while not stop.wait(min(max(config.window / 20, 0.5), 3)):
+        if not is_my_turn() and watch and "kafka" not in health.troubles():
+            watch.close(time.time())
+            watch = None
+        # While Kafka is down no worker settles, and somebody must say so.
+        elif not watch and (is_my_turn() or health.troubles().get("kafka", "starting") != "starting"):
+            with contextlib.suppress(UnavailableError):
+                feed = Feed(config, pipeline.database, to_kafka)
+                watch = Watch(config, pipeline.lake, pipeline.database, feed, time.time())
+        if (watch and watch.turn(time.time())) or unloaded:
+            unloaded = not attempt("clickhouse", pipeline.load)
+    if watch:
+        watch.close(time.time())
+        attempt("clickhouse", pipeline.load)
+
+
+def _to_kafka(config: Config) -> Callable[[dict[str, Any]], None] | None:
+    if not (kafka := config.kafka) or not config.throttle:
+        return None
+    from ..streams.kafka import Sender, throttle_topic
+
+    sender = Sender(kafka)
+
+    def send(suggestion: dict[str, Any]) -> None:
+        key = f"{suggestion['user']}:{suggestion['workflow']}"
+        sender.send(throttle_topic(kafka), msgspec.json.encode(suggestion), key=key)
+        sender.confirm()
+
+    return send

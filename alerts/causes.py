@@ -1,6 +1,6 @@
 """Why the books and a switch disagree: the likely causes, ranked by the bytes that each would explain."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..core.config import Config
@@ -29,13 +29,13 @@ def crossing(config: Config, link: str, src_site: str) -> dict[str, list[str]]:
 
 
 def likely_causes(
-    database: Database, config: Config, link: str, src_site: str, span: range, unexplained: int
+    database: Database, config: Config, link: str, src_site: str, span: range, unexplained: int, limits: Mapping[str, int] | None = None
 ) -> list[Cause]:
     """`unexplained` is the switch's bytes less the books' in this span of seconds, so negative for an overcount."""
     window = config.window_seconds
     where = {"since": span.start, "until": span.stop, "baseline": max(span.start - _BASELINE_WINDOWS * window, 0)}
     hosts, services = (
-        database.ask(query, window=window, **where, **crossing(config, link, src_site))
+        database.ask(query, limits, window=window, **where, **crossing(config, link, src_site))
         for query in ("cause_hosts", "cause_services")
     )
     found = _of_gap(hosts, services, config, len(span) // window) if unexplained > 0 else _of_overcount(services)

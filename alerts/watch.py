@@ -188,7 +188,11 @@ class Watch:
         mine = {name: self._alerts[name] for name in self._unstored}
         self._alerts = {alert.id: alert for alert in stored}
         taken = self._open()
-        self._alerts |= {name: a for name, a in mine.items() if name in self._alerts or a.subject not in taken}
+        for name, alert in mine.items():
+            if (theirs := self._alerts.get(name)) and theirs.state == alert.state:
+                theirs.notified = list(dict.fromkeys([*theirs.notified, *alert.notified]))
+            elif theirs.state == "firing" if theirs else alert.subject not in taken:
+                self._alerts[name] = alert
         self._unstored &= self._alerts.keys()
 
     def _is_over(self, alert: Alert, now: float) -> bool:

@@ -11,13 +11,14 @@ import typer
 
 from ..core.errors import RestartError, UsageError, WanledgerError
 from ..core.secrets import redact
-from . import alerts, books, config, demo, ingest, logs, poll, query, sensor, up
+from . import alerts, answers, books, config, console, demo, ingest, logs, poll, query, sensor, up
 
 _RESTART_PAUSE_SECONDS = 2
 _EXTRAS = {
     "aiokafka": "kafka",
     "chdb": "embedded",
     "clickhouse_connect": "pipeline",
+    "fastapi": "console",
     "faust": "kafka",
     "grpc": "gnmi",
     "gufo": "snmp",
@@ -27,6 +28,7 @@ _EXTRAS = {
     "pyiceberg": "pipeline",
     "pysnmp": "snmp",
     "requests": "pipeline",
+    "uvicorn": "console",
 }
 
 app = typer.Typer(
@@ -44,6 +46,10 @@ for command in (
     sensor.identify,
     poll.poll,
     ingest.ingest,
+    console.console,
+    answers.top,
+    answers.coverage,
+    answers.deps,
     query.query,
     books.verify,
     books.maintain,

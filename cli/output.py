@@ -1,7 +1,5 @@
 """ClickHouse's answers as a table, as JSON Lines or as CSV. What people named stays text in each."""
 
-import csv
-import io
 import json
 import re
 import unicodedata
@@ -11,11 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
+from ..core.spreadsheets import csv_of
 from ..core.text import printable
 
 _WRAPPERS = re.compile(r"^(LowCardinality\(|Nullable\()*")
-# A spreadsheet runs a cell that starts with one of these.
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Format(StrEnum):
@@ -65,14 +62,7 @@ def _text(value: Any, *, nested: bool = False) -> str:
 
 
 def _csv(names: list[str], _types: list[str], rows: list[list[Any]]) -> str:
-    def cell(value: Any) -> str:
-        if type(value) is str and value.startswith(_FORMULA):
-            return f"'{value}"
-        return "" if value is None else _text(value)
-
-    text = io.StringIO()
-    csv.writer(text).writerows(map(cell, row) for row in (names, *rows))
-    return text.getvalue()
+    return csv_of([_text(value) if isinstance(value, list | dict) else value for value in row] for row in (names, *rows))
 
 
 def table(names: list[str], types: list[str], rows: list[list[Any]]) -> str:

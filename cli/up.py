@@ -17,6 +17,7 @@ from ..sensors.logs import run_log_readers
 from ..sensors.switches.devices import run_pollers
 from ..streams.publishers import open_publisher, open_spool
 from .alerts import watch_on_schedule
+from .console import ConsoleOption, serve_beside_pipeline
 from .options import DEFAULT_DATA, ConfigOption, DataOption, ListenOption, find_config, long_running
 
 if TYPE_CHECKING:
@@ -31,14 +32,15 @@ def up(
     config_file: ConfigOption = None,
     data: DataOption = DEFAULT_DATA,
     listen: ListenOption = None,
+    console: ConsoleOption = None,
     poll: Annotated[bool, typer.Option(help="Poll the switches too. One of several workers is enough.")] = True,
     logs: Annotated[bool, typer.Option(help="Follow the services' log files on this host too.")] = True,
 ) -> None:
-    """Run the pipeline, the pollers, the log readers and the maintenance until stopped."""
+    """Run the pipeline, the pollers, the log readers, the alerts, the console and the maintenance until stopped."""
     config = find_config(config_file, data)
     health.starting("iceberg")
     with long_running(listen, _PORT) as stop, closing(open_publisher(config, data)) as publisher:
-        parts = [lambda: _run_pipeline(config, data, stop)]
+        parts = [lambda: _run_pipeline(config, data, stop), lambda: serve_beside_pipeline(config, data, console, stop)]
         if poll:
             parts.append(lambda: run_pollers(config, publisher, stop))
         if logs:

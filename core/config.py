@@ -15,6 +15,7 @@ from .devices import Device
 from .errors import UsageError
 from .sensing import SensorSettings
 from .service_log import Log
+from .serving import Console
 from .settings import Network, Settings, convert, suggest
 from .text import decode_text
 from .units import Duration, Rate
@@ -99,6 +100,7 @@ class Config(Settings, frozen=True, kw_only=True):
     retention: Retention = Retention()
     maintenance: Maintenance = Maintenance()
     alerts: Alerts = Alerts()
+    console: Console = Console()
     throttle: Throttle | None = None
     kafka: Kafka | None = None
     clickhouse: ClickHouse | None = None

@@ -8,7 +8,7 @@ from string import Template
 from typing import Any
 
 from .. import sql
-from ..core.config import Config
+from ..core.config import Config, Link
 from ..core.errors import WanledgerError
 from .embedded import DATABASE, Embedded
 from .engine import Engine, RefusedError, Request, server
@@ -35,9 +35,11 @@ class Database:
             raise RefusedError("a query may only read: give one SELECT, SHOW, DESCRIBE or EXPLAIN, with no OUTFILE")
         return self.engine.run(Request(sql=text, format=answer_format, parameters=parameters, read_only=True))
 
-    def ask(self, name: str, limits: Mapping[str, int] | None = None, /, **parameters: Any) -> list[dict[str, Any]]:
-        """The rows of one of our own `queries/`."""
-        text, settings = sql.statement(f"queries/{name}"), dict(limits or {})
+    def ask(
+        self, name: str, limits: Mapping[str, int] | None = None, parts: Mapping[str, str] | None = None, /, **parameters: Any
+    ) -> list[dict[str, Any]]:
+        """The rows of one of our own `queries/`. `parts` are put in as text, so must be our own too."""
+        text, settings = Template(sql.statement(f"queries/{name}")).substitute(parts or {}), dict(limits or {})
         request = Request(sql=text, format="JSONEachRow", parameters=parameters, read_only=True, settings=settings)
         return [json.loads(line) for line in self.engine.run(request).splitlines()]
 
@@ -71,3 +73,13 @@ class Database:
                 self.engine.run(Request(sql=text))
             if number > applied:
                 self.do("add_version", version=number)
+
+    def note_links(self, links: Mapping[str, Link]) -> None:
+        """For the views that go by link."""
+        routes = [
+            [name, *ends, *pair, link.capacity]
+            for name, link in links.items()
+            for ends in (link.ends, link.ends[::-1])
+            for pair in link.pairs_from(ends[0])
+        ]
+        self.do("note_links", routes=json.dumps(routes))

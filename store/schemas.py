@@ -84,7 +84,7 @@ REPORTS = Spec(
         *_of(_TEXT, "host", "run", "cluster"),
         *_of(_INT, "window_seconds", "flow_count", "bytes", "lost_bytes", "dropped_records"),
         *_of(_FLOAT, "observed_seconds", "clock_offset_seconds"),
-        *_of(_list(_TEXT), "addresses", "sensors", "hooks"),
+        *_of(_list(_TEXT), "addresses", "sensors", "hooks", "listeners"),
         *_of(_list(FLOW), "flows"),
         *_of(_list(NFS_ROW), "nfs"),
         *_PROVENANCE,

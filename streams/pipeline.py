@@ -163,4 +163,5 @@ class Pipeline:
     def _migrate(self) -> None:
         if not self._migrated:
             self.database.migrate()
+            self.database.note_links(self.config.links)
             self._migrated = True

@@ -95,6 +95,7 @@ def _table(spec: Spec, pairs: list[tuple[Any, Line]], config: Config) -> pa.Tabl
             "clock_offset_seconds": [line.clock_offset for line in lines],
             "flow_count": [len(report.flows) for report in records],
             "bytes": map(_bytes_in, records),
+            "listeners": map(_listeners, records),
             **{name: _nested(records, spec.given.field(name)) for name in ("flows", "nfs")},
         }
     elif spec is TRANSFERS:
@@ -126,6 +127,12 @@ def _array(values: Any, kind: pa.DataType) -> pa.Array:
 def _bytes_in(report: Report) -> int:
     getters = map(attrgetter, ("sent_bytes", "received_bytes"))
     return sum(sum(map(getter, chain(report.flows, report.nfs))) for getter in getters)
+
+
+def _listeners(report: Report) -> list[str]:
+    """The books count a call at its client, so only this tells whose workflow was called."""
+    served = {(f.workflow, f.user, f.local, str(f.port)) for f in report.flows if f.role == "server" and f.workflow}
+    return [msgspec.json.encode(one).decode() for one in sorted(served)]
 
 
 def _digest(content: object) -> int:

@@ -102,6 +102,8 @@ INLINE struct sock *first_argument(struct pt_regs *registers)
         return 0;                                               \
     }
 ON_EACH_CALL(KPROBE)
+// With no iterators, this is how a listener that is older than the sensor gets its owner.
+KPROBE(inet_csk_accept)
 
 SEC("kprobe/inet_sock_destruct")
 int on_destruct(struct pt_regs *registers)

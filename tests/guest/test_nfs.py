@@ -50,7 +50,9 @@ def owner(user):
 def assert_shares(result, expected):
     """Each user's part of the link's bytes, and the total."""
     # In an emulated machine TCP repeats a segment needlessly now and then, which the books leave out.
-    link = sum(result["link"]) - sum(flow["retransmitted_bytes"] for flow in result["report"]["flows"] if flow["role"] == "client")
+    link = sum(result["link"]) - sum(
+        flow["retransmitted_bytes"] for flow in result["report"]["flows"] if flow["role"] == "client"
+    )
     found = by(booked(result), "user", "program", "workflow", "job", "source")
     errors = [found[owner(user)] / (link * size / sum(expected.values())) - 1 for user, size in expected.items()]
     total = sum(found.values()) / link - 1

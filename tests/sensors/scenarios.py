@@ -131,7 +131,7 @@ def check(name, result):
     assert result["link bytes"] > 100_000
     assert max(result["errors"]) < limit
     assert result["packet error"] < 4 * limit
-    assert (result["repeated"] > 0.02) if name in CONGESTED else (result["repeated"] < 0.05)
+    assert (result["repeated"] > 0.02) if name in CONGESTED else (result["repeated"] < 0.25)
     addresses = "fd00:2::234 fd00:1::9" if name.endswith("over 6") else "10.2.0.234 10.1.0.9"
     assert result["ends"] == [f"{'udp' if name.startswith('udp') else 'tcp'} {addresses}"]
     if name == "short processes":

@@ -220,3 +220,46 @@ def test_a_community_that_is_not_set_is_refused_by_its_key(silent_port, monkeypa
     monkeypatch.delenv("COMMUNITY")
     with pytest.raises(UsageError, match=r"devices\.edge\.snmp\.community_env"):
         read_once(silent_port)
+
+
+V3_USERS = {
+    "old": ("MD5", "DES"),
+    "usual": ("SHA", "AES"),
+    "strong": ("SHA-512", "AES-256"),
+    "wide": ("SHA", "AES-192"),
+}
+
+
+def test_v3_reads_with_each_protocol_and_names_each_wrong_secret(router, port, monkeypatch):
+    settings = [
+        f'createUser {user} {auth} "auth-secret" {privacy} "privacy-secret"'
+        for user, (auth, privacy) in V3_USERS.items()
+    ]
+    narrow = f"override {IFX}.6.{index_of(router, 'wan0')} counter 4000000000"
+    start_snmpd(router, settings=[*settings, *(f"rouser {user} priv" for user in V3_USERS), narrow])
+
+    def read(user, name=None, auth="auth-secret", privacy="privacy-secret", at=port):
+        monkeypatch.setenv("AUTH", auth)
+        monkeypatch.setenv("PRIVACY", privacy)
+        keys = f'version = 3, user = "{name or user}", auth = "{V3_USERS[user][0]}", privacy = "{V3_USERS[user][1]}"'
+        keys += ', auth_password_env = "AUTH", privacy_password_env = "PRIVACY"'
+        text = configuration({"edge": at}, timeout="500ms").replace('community_env = "COMMUNITY"', keys)
+        problems = poll_once(parse_config(text), readings := Readings())
+        return "".join(problems) or [(one.in_octets, one.in_bits, one.out_bits) for one in readings]
+
+    assert [read(user) for user in V3_USERS] == [[(4_000_000_000, 32, 64)]] * len(V3_USERS)
+    assert "it does not know the user" in read("usual", name="nobody")
+    assert "the auth password or its protocol is wrong" in read("usual", auth="not-the-secret")
+    assert "the privacy password or its protocol is wrong" in read("usual", privacy="not-the-secret")
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        assert "timed out" in read("usual", at=silent.getsockname()[1])
+
+
+def test_a_port_channel_listed_with_its_member_is_warned_of(router, port):
+    stacked = f"override .1.3.6.1.2.1.31.1.2.1.3.{index_of(router, 'lan')}.{index_of(router, 'wan0')} integer 1"
+    start_snmpd(router, settings=[READ_ALL, stacked])
+    assert read_once(port, "lan", "wan0")[1] == [
+        'edge: "wan0" is a member of "lan": a link that lists both counts its bytes twice'
+    ]
+    assert read_once(port, "lo", "wan0")[1] == []

@@ -1,0 +1,42 @@
+"""Coverage in a terminal. Each status has a mark of its own, so it reads without colour."""
+
+from datetime import UTC, datetime
+
+from rich.console import Console
+from rich.text import Text
+
+from ..console.books import Books, Span
+from ..console.coverage import causes, cells
+from ..core.errors import UsageError
+from ..core.text import printable
+from ..core.units import show_bytes
+
+_MARKS = {"ok": ("=", "green"), "idle": (".", "dim"), "gap": ("X", "bold red"), "over": ("+", "bold magenta")}
+_MARKS["unknown"] = "?", "yellow"
+
+
+def print_heatmap(books: Books, links: list[str], span: Span) -> None:
+    if not links:
+        raise UsageError("there is no link to compare with: add one under [links]")
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    width = max(len(printable(f"{name} {' -> '.join(books.config.links[name].ends)}")) for name in links)
+    steps = books.steps(span, min(max(console.width - width - 12, 20), 120))
+    ways = cells(books, links, steps)
+    first = f"{datetime.fromtimestamp(steps.since, UTC):%Y-%m-%d %H:%M:%S} UTC, {steps.step}s a mark"
+    console.print(" " * (width + 2) + first)
+    for way in ways:
+        switch, booked = (sum(cell[key] or 0 for cell in way["cells"]) for key in ("switch_bytes", "attributed_bytes"))
+        marks = (_MARKS[cell["status"]] for cell in way["cells"])
+        console.print(Text.assemble(f"{_label(way):<{width}}  ", *marks, f"  {booked / switch:.1%}" if switch else ""))
+    console.print(Text.assemble("\n", *((f"{mark} {status}  ", style) for status, (mark, style) in _MARKS.items())))
+    for way in ways:
+        if bad := [cell for cell in way["cells"] if cell["unexplained_bytes"]]:
+            found = causes(books, way["link"], way["src_site"], Span(bad[0]["start"], min(bad[-1]["start"] + steps.step, span.until)))
+            amount = f"{show_bytes(abs(found['unexplained_bytes']))} {'missing' if found['unexplained_bytes'] > 0 else 'too much'}"
+            console.print(f"\n{_label(way)}: {amount}. Likely causes:")
+            for cause in found["causes"]:
+                console.print(printable(f"  {show_bytes(cause['bytes']):>9}  {cause['text']}"))
+
+
+def _label(way: dict[str, str]) -> str:
+    return printable(f"{way['link']} {way['src_site']} -> {way['dst_site']}")

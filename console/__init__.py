@@ -1,0 +1,1 @@
+"""The questions that people ask of the books, the HTTP API that answers them, and its pages."""

@@ -1,0 +1,164 @@
+"""Version 1 of the API. It takes parameters only, and never SQL."""
+
+import time
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import msgspec
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from ..core.config import DAY
+from ..core.errors import UsageError
+from ..core.spreadsheets import csv_of_rows
+from ..core.windows import SECOND, show_time
+from . import coverage, health, links, who, workflow
+from .books import Books, Row, Span
+
+router = APIRouter(prefix="/api/v1")
+
+_LONGEST_DAYS = 400
+_MOST_ROWS = 1_000_000
+# A quantity of the configuration is a kind of float.
+_ENCODER = msgspec.json.Encoder(enc_hook=float)
+
+
+def _books(request: Request) -> Books:
+    config = request.app.state.config
+    limits = {"max_execution_time": max(int(config.console.timeout), 1), "max_result_rows": _MOST_ROWS}
+    return Books(config, request.app.state.database, time.time(), limits)
+
+
+def _text(description: str, alias: str | None = None) -> Any:
+    return Query(description=description, alias=alias, max_length=4096)
+
+
+BooksOf = Annotated[Books, Depends(_books)]
+
+
+def _span(
+    books: BooksOf,
+    since: Annotated[str | None, _text("RFC 3339, Unix seconds or an age like 2h. By default an hour before the end.")] = None,
+    until: Annotated[str | None, _text("Not included. By default now; with no `since` either, the books' end.")] = None,
+) -> Span:
+    if (span := books.span(since, until)).seconds > _LONGEST_DAYS * DAY:
+        raise UsageError(f"the span may be at most {_LONGEST_DAYS} days: use SQL for more")
+    return span
+
+
+SpanOf = Annotated[Span, Depends(_span)]
+Form = Annotated[Literal["json", "csv"], Query(alias="format", description="As CSV it is the main table.")]
+LinkName = Annotated[str | None, _text("A link's name.")]
+FromSite = Annotated[str | None, _text("Only the direction from this site.", "from")]
+
+
+def _answer(found: Row, form: str = "json", table: Callable[[], list[Row]] = list) -> Response:
+    if form == "csv":
+        return Response(csv_of_rows(table()), media_type="text/csv", headers={"Content-Disposition": "attachment"})
+    return Response(_ENCODER.encode(found), media_type="application/json")
+
+
+def _cells(ways: list[Row]) -> list[Row]:
+    return [
+        {key: way[key] for key in ("link", "src_site", "dst_site")} | cell | {"start": show_time(cell["start"] * SECOND)}
+        for way in ways
+        for cell in way["cells"]
+    ]
+
+
+@router.get("/meta")
+def meta(books: BooksOf) -> Response:
+    """The sites, links and columns that the other routes take, and the time that the books cover."""
+    config, extent = books.config, books.extent()
+    return _answer(
+        {
+            "now": books.now,
+            "window_seconds": config.window_seconds,
+            "saturated_above": config.alerts.saturated_above,
+            "books": extent._asdict() if extent else None,
+            "sites": list(config.sites),
+            "links": [{"link": name, "ends": link.ends} for name, link in config.links.items()],
+            "columns": who.COLUMNS,
+        }
+    )
+
+
+@router.get("/links")
+def list_links(books: BooksOf, span: SpanOf, form: Form = "json") -> Response:
+    """Each link and direction, the fullest first: its load and coverage by step, its largest users, and the alerts."""
+    found = links.links(books, span)
+    return _answer(found, form, lambda: _cells(found["links"]))
+
+
+@router.get("/who")
+def who_moved(
+    books: BooksOf,
+    span: SpanOf,
+    link: LinkName = None,
+    from_site: FromSite = None,
+    by: Annotated[str, _text("Columns of `attribution`, with commas.")] = "user,workflow",
+    only: Annotated[list[str] | None, Query(max_length=16, description="Filters like `user=eric`.")] = None,
+    local: Annotated[bool, Query(description="With no link, also what stays within a site.")] = False,
+    limit: Annotated[int, Query(ge=1, le=1000, description="How many to name. The rest are `other`.")] = 10,
+    form: Form = "json",
+) -> Response:
+    """Who moved the bytes. Rates are bits a second, one for each step; `bytes_before` is of the period before."""
+    if any("=" not in one or len(one) > 4200 for one in only or ()):
+        raise UsageError("only: write each filter like user=eric")
+    filters = dict(one.split("=", 1) for one in only or ())
+    found = who.who(books, who.Choice(by.split(","), link, from_site, None, local, filters), span, limit)
+    figures = ("bytes", "share", "average", "peak", "p95", "bytes_before")
+    return _answer(found, form, lambda: [row["key"] | {name: row[name] for name in figures} for row in found["rows"]])
+
+
+@router.get("/coverage")
+def coverage_by_step(
+    books: BooksOf,
+    span: SpanOf,
+    link: LinkName = None,
+    steps: Annotated[int, Query(ge=1, le=1440, description="At most about this many.")] = 60,
+    form: Form = "json",
+) -> Response:
+    """The books against the switches. A step has the status of its worst window."""
+    found = coverage.cells(books, books.links(link), chosen := books.steps(span, steps))
+    return _answer({**chosen._asdict(), "links": found}, form, lambda: _cells(found))
+
+
+@router.get("/causes")
+def causes(
+    books: BooksOf,
+    span: SpanOf,
+    link: Annotated[str, _text("A link's name.")],
+    from_site: Annotated[str, _text("The end that the direction starts from.", "from")],
+) -> Response:
+    """The likely causes of a gap or an overcount, each with the bytes that it would explain."""
+    return _answer(coverage.causes(books, link, from_site, span))
+
+
+@router.get("/workflow")
+def dependencies(
+    books: BooksOf,
+    span: SpanOf,
+    name: Annotated[str, _text("The workflow.")],
+    user: Annotated[str, _text("Only this user's.")] = "",
+    move_to: Annotated[str | None, _text("A site, to see what moving there would change.")] = None,
+    form: Form = "json",
+) -> Response:
+    """What a workflow uses and who calls it, by way and by site."""
+    found = workflow.dependencies(books, name, user, span, move_to)
+    return _answer(found, form, lambda: found["edges"])
+
+
+@router.get("/health")
+def health_of(
+    books: BooksOf, span: SpanOf, limit: Annotated[int, Query(ge=1, le=100_000)] = 100, form: Form = "json"
+) -> Response:
+    """Sensors (those with a fault first), services, rejects and lag."""
+    found = health.health_of(books, span, limit)
+    return _answer(found, form, lambda: found["sensors"])
+
+
+@router.get("/alerts")
+def alerts(books: BooksOf, span: SpanOf, form: Form = "json") -> Response:
+    """The alerts that were open in the span."""
+    found = links.alerts(books, span)
+    return _answer({**span._asdict(), "alerts": found}, form, lambda: found)

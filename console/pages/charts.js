@@ -1,0 +1,112 @@
+// The charts, by Plotly. It is loaded only by the views that draw one.
+
+import { el } from "./dom.js";
+import { rate, tick, time } from "./format.js";
+
+const COLOURS = ["#3b7dd8", "#e8853a", "#3ba272", "#b565c9", "#d9b430", "#35b4c4", "#e06c8b", "#7c6fe0", "#94a83a", "#a9744f"];
+export const GREY = "#98a1ae";
+export const colour = (number) => COLOURS[number % COLOURS.length];
+
+// Plotly reads its texts as a kind of HTML, in which %{...} is a template.
+const plain = (text) => text.replace(/[&<>%]/g, (mark) => `&#${mark.charCodeAt(0)};`);
+const short = (text) => plain(text.length > 44 ? `${text.slice(0, 18)}…${text.slice(-25)}` : text);
+
+let loading;
+export function loadCharts() {
+  return (loading ??= new Promise((resolve, reject) => {
+    const onerror = () => {
+      loading = null;
+      reject(new Error("the chart library did not load"));
+    };
+    document.head.append(el("script", { src: "plotly.js", onload: resolve, onerror }));
+  }));
+}
+
+export const clearCharts = () => document.querySelectorAll(".js-plotly-plot").forEach((chart) => Plotly.purge(chart));
+
+// It is drawn when the view is on the page, since only then has it a width and colours.
+function chart(label, height, draw) {
+  const node = el("div", { class: "chart", role: "img", "aria-label": label, style: `height: ${height}px` });
+  node.draw = () => {
+    const { color, backgroundColor, borderTopColor, fontFamily } = getComputedStyle(node.closest(".card"));
+    const layout = {
+      paper_bgcolor: "rgba(0,0,0,0)",
+      plot_bgcolor: "rgba(0,0,0,0)",
+      font: { color, family: fontFamily, size: 12 },
+      hoverlabel: { bgcolor: backgroundColor, bordercolor: borderTopColor, font: { color }, namelength: -1 },
+    };
+    const plot = (traces, more) => Plotly.newPlot(node, traces, { ...layout, ...more }, { displayModeBar: false, responsive: true, doubleClick: false, showTips: false });
+    return draw(plot, { ink: color, grid: borderTopColor });
+  };
+  return node;
+}
+
+// `series` have a name, rates and a colour. Dragging calls `onZoom`, and a click on a band `onPick` with its number.
+export function stacked(found, series, onZoom, onPick) {
+  const { since, until, step } = found;
+  const x = [...Array.from({ length: Math.ceil((until - since) / step) }, (_, n) => since + n * step), until];
+  const closed = (rates) => [...rates, rates.at(-1)];
+  const trace = (name, rates, line) => ({
+    x,
+    y: closed(rates),
+    name: short(name),
+    mode: "lines",
+    line: { shape: "hv", ...line },
+    text: closed(rates).map(rate),
+    hoverinfo: "text+name",
+  });
+  return chart("Traffic over time. The table below has the same figures.", 380, async (plot, { ink, grid }) => {
+    const clock = { ...trace("", x.slice(1).fill(0), { width: 0 }), text: x.map(time), hoverinfo: "text", showlegend: false };
+    const bands = series.map((one) => ({
+      ...trace(one.name, one.rates, { width: 0, color: one.colour }),
+      stackgroup: "booked",
+      fillcolor: one.colour,
+      showlegend: Boolean(one.inLegend),
+    }));
+    const lines = [];
+    if (found.switch) lines.push(trace("the switch", found.switch, { width: 2, color: ink }));
+    if (found.capacity) lines.push(trace("capacity", x.slice(1).fill(found.capacity), { width: 1.5, color: "#d64545", dash: "dash" }));
+    const tickvals = x.filter((_, n) => n % Math.ceil(x.length / 8) === 0);
+    const node = await plot([...bands, ...lines, clock], {
+      margin: { l: 72, r: 24, t: 30, b: 30 },
+      hovermode: "x unified",
+      legend: { orientation: "h", x: 0, y: 1.1, traceorder: "normal", itemclick: false, itemdoubleclick: false },
+      xaxis: { range: [since, until], tickvals, ticktext: tickvals.map((at) => tick(at, found)), showgrid: false, zeroline: false, unifiedhovertitle: { text: " " }, spikethickness: 1 },
+      yaxis: { rangemode: "tozero", fixedrange: true, tickformat: "~s", ticksuffix: "bps ", gridcolor: grid, zeroline: false },
+    });
+    node.on("plotly_relayout", (to) => "xaxis.range[0]" in to && onZoom(Math.floor(to["xaxis.range[0]"]), Math.ceil(to["xaxis.range[1]"])));
+    node.on("plotly_click", ({ event }) => {
+      const area = node.querySelector(".nsewdrag").getBoundingClientRect();
+      const at = Math.floor((((event.clientX - area.left) / area.width) * (until - since)) / step);
+      let height = ((area.bottom - event.clientY) / area.height) * node.layout.yaxis.range[1];
+      onPick(series.findIndex((one) => (height -= one.rates[at]) < 0));
+    });
+  });
+}
+
+// `paths` are {names, size, crosses}. A name is [what tells it apart, its label].
+export function sankey(paths, show) {
+  const nodes = new Map();
+  const links = new Map();
+  for (const { names, size, crosses } of paths) {
+    const numbers = names.map(([key, label]) => (nodes.get(key) ?? nodes.set(key, { number: nodes.size, label }).get(key)).number);
+    numbers.slice(1).forEach((target, n) => {
+      const key = [numbers[n], target, crosses].join();
+      links.set(key, { source: numbers[n], target, crosses, size: size + (links.get(key)?.size ?? 0) });
+    });
+  }
+  const all = [...links.values()];
+  const node = { label: [...nodes.values()].map(({ label }) => short(label)), color: GREY, pad: 18, thickness: 12, line: { width: 0 }, hoverinfo: "none" };
+  const link = {
+    source: all.map((one) => one.source),
+    target: all.map((one) => one.target),
+    value: all.map((one) => one.size),
+    color: all.map((one) => (one.crosses ? "rgba(232,133,58,0.55)" : "rgba(59,125,216,0.4)")),
+    customdata: all.map((one) => show(one.size)),
+    hovertemplate: "%{customdata}<extra></extra>",
+  };
+  const height = Math.min(180 + 24 * paths.length, 520);
+  return chart("What the workflow depends on. The table below has the same figures.", height, (plot, { ink }) =>
+    plot([{ type: "sankey", arrangement: "fixed", node, link, textfont: { color: ink, shadow: "none", size: 13 } }], { margin: { l: 4, r: 4, t: 14, b: 14 } }),
+  );
+}

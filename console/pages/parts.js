@@ -1,0 +1,34 @@
+// What several views show.
+
+import { el, faint, select } from "./dom.js";
+import { period, time, unix, way } from "./format.js";
+import { changed, get, go, view } from "./place.js";
+
+export const title = (text, found, url) =>
+  el("div", { class: "title" }, el("h1", {}, text), faint(period(found)), el("a", { class: "button", href: `${url}&format=csv`, download: `wanledger-${get("view") || "links"}.csv` }, "Export CSV"));
+
+export const controls = (...children) => el("div", { class: "controls" }, children);
+
+export function linkChoice(meta) {
+  const options = meta.links.flatMap(({ link, ends }) => [
+    [[link, ends[0]], `${link}: ${ends[0]} → ${ends[1]}`],
+    [[link, ends[1]], `${link}: ${ends[1]} → ${ends[0]}`],
+    [[link, ""], `${link}: both ways`],
+  ]);
+  const listed = [[["", ""], "all between sites"], ...options].map(([value, text]) => [JSON.stringify(value), text]);
+  return select("Link", listed, JSON.stringify([get("link"), get("from")]), (value) => {
+    const [link, from] = JSON.parse(value);
+    go(changed({ link, from }));
+  });
+}
+
+export function alertTitle(alert) {
+  const kind = alert.kind[0].toUpperCase() + alert.kind.slice(1).replace("_", " ");
+  const where = { link_saturated: "who", numa_drift: "numa" }[alert.kind] ?? (alert.link ? "coverage" : "health");
+  const cell = where === "coverage" && alert.src_site ? Math.floor(unix(alert.since)) : null;
+  const text = [kind, alert.link && `on ${alert.link}`, alert.src_site && `(${way(alert)})`].filter(Boolean).join(" ");
+  return el("a", { href: view(where, { link: alert.link, from: alert.src_site, cell }) }, text);
+}
+
+export const openAlert = (alert) =>
+  el("section", { class: "card alert" }, el("h2", {}, alertTitle(alert), faint(` since ${time(unix(alert.since))}`)), el("p", {}, alert.summary));

@@ -1,0 +1,108 @@
+"""The console's web server: the API, the pages, and the chart library."""
+
+import contextlib
+import importlib.util
+import logging
+import socket
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from ..core.config import Config
+from ..core.errors import UsageError, WanledgerError
+from ..core.secrets import redact
+from ..store.clickhouse import Database
+from .access import Access
+from .api import router
+
+log = logging.getLogger(__name__)
+
+USUAL_PORT = 9480
+_PAGES = Path(__file__).with_name("pages")
+_MOST_CONNECTIONS = 200
+_HEADERS = {
+    # The charts style themselves inline. No script runs but our own files.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+def console_app(config: Config, database: Database, host: str) -> FastAPI:
+    access = Access(config.console, host)
+    app = FastAPI(title="wanledger", version="1", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
+    app.state.config, app.state.database = config, database
+    app.add_middleware(GZipMiddleware, compresslevel=3)
+    app.include_router(router)
+
+    @app.middleware("http")
+    async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        if refusal := access.refusal(request.client.host if request.client else "", request.headers):
+            challenge = {"WWW-Authenticate": 'Basic realm="wanledger"'} if refusal[0] == 401 else {}
+            return JSONResponse({"error": refusal[1]}, refusal[0], _HEADERS | challenge)
+        response = await answer(request)
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    @app.exception_handler(WanledgerError)
+    def explain(_request: Request, error: WanledgerError) -> Response:
+        if "TIMEOUT_EXCEEDED" in str(error) or "TOO_MANY_ROWS" in str(error):
+            return JSONResponse({"error": "that is past the console's limits: choose a shorter span, or use SQL"}, 504)
+        return JSONResponse({"error": redact(str(error))}, 400 if isinstance(error, UsageError) else 503)
+
+    @app.exception_handler(RequestValidationError)
+    def refuse(_request: Request, error: RequestValidationError) -> Response:
+        return JSONResponse({"error": "; ".join(f"{one['loc'][-1]}: {one['msg']}" for one in error.errors())}, 400)
+
+    @app.get("/plotly.js", include_in_schema=False)
+    def charts() -> Response:
+        return FileResponse(_chart_library(), headers={"Cache-Control": "private, max-age=86400"})
+
+    app.mount("/", StaticFiles(directory=_PAGES, html=True, follow_symlink=True))
+    return app
+
+
+def _chart_library() -> Path:
+    """Plotly's Python package carries plotly.js, and is never imported."""
+    if not (package := importlib.util.find_spec("plotly")) or not package.origin:
+        raise WanledgerError("the charts need plotly: install wanledger with its [console] or [all] extra")
+    return Path(package.origin).with_name("package_data") / "plotly.min.js"
+
+
+@contextlib.contextmanager
+def serving_console(config: Config, database: Database, listen: str | None) -> Iterator[str]:
+    """Gives its URL. With no address chosen it takes the usual port on loopback, or a free one."""
+    host, _, port = (listen or f":{USUAL_PORT}").rpartition(":")
+    host = host.strip("[]") or "127.0.0.1"
+    app = console_app(config, database, host)
+    try:
+        listener = socket.create_server((host, int(port)), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, ValueError, OverflowError) as error:
+        if listen:
+            raise UsageError(f"the console cannot listen on {listen} ({error}); give HOST:PORT") from None
+        listener = socket.create_server((host, 0))
+    # The proxy is known by the address that it connects from, which no header may change.
+    settings = uvicorn.Config(
+        app, log_config=None, access_log=False, proxy_headers=False, limit_concurrency=_MOST_CONNECTIONS, lifespan="off"
+    )
+    settings.timeout_graceful_shutdown = 2
+    server = uvicorn.Server(settings)
+    thread = threading.Thread(target=server.run, args=[[listener]], name="console", daemon=True)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+    with listener:
+        thread.start()
+        log.info("console", extra={"url": url})
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()

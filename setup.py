@@ -10,7 +10,17 @@ from setuptools.command.build import build
 SOURCES = Path("sensors/bpf")
 INSTALLED = Path("wanledger/sensors/bpf")
 # -g makes the BTF that CO-RE needs; v3 has the atomic instructions.
-FLAGS = ["-target", "bpfel-freestanding", "-mcpu=v3", "-O2", "-g", "-Wall", "-Werror", "-Wno-unused-value"]
+FLAGS = [
+    "-target",
+    "bpfel-freestanding",
+    "-mcpu=v3",
+    "-O2",
+    "-g",
+    "-Wall",
+    "-Werror",
+    "-Wno-unused-value",
+    "-Wno-unused-function",
+]
 FLAGS += ["-fno-sanitize=all", "-fno-unwind-tables", "-fno-asynchronous-unwind-tables"]
 
 

@@ -17,7 +17,9 @@ class Subject(NamedTuple):
     @property
     def title(self) -> str:
         way = f" ({self.src_site} -> {self.dst_site})" if self.src_site else ""
-        return self.kind.replace("_", " ").capitalize() + (f" on {self.link}{way}" if self.link else "")
+        return self.kind.replace("_", " ").capitalize().replace("Numa", "NUMA") + (
+            f" on {self.link}{way}" if self.link else ""
+        )
 
 
 class Alert(msgspec.Struct, kw_only=True):

@@ -29,7 +29,13 @@ def crossing(config: Config, link: str, src_site: str) -> dict[str, list[str]]:
 
 
 def likely_causes(
-    database: Database, config: Config, link: str, src_site: str, span: range, unexplained: int, limits: Mapping[str, int] | None = None
+    database: Database,
+    config: Config,
+    link: str,
+    src_site: str,
+    span: range,
+    unexplained: int,
+    limits: Mapping[str, int] | None = None,
 ) -> list[Cause]:
     """`unexplained` is the switch's bytes less the books' in this span of seconds, so negative for an overcount."""
     window = config.window_seconds

@@ -14,11 +14,13 @@ from ..core.units import show_bytes, show_rate
 from ..store.clickhouse import Database
 from .alert import Subject
 from .causes import Row, likely_causes, listed, told
+from .drift import numa_workloads
 from .workflows import workflows_on
 
 # The newest windows may not be written yet, or wait for the next reading of their ports.
 _UNFINISHED_WINDOWS = 2
 _TOP_WORKFLOWS = 5
+_DRIFTED = 100
 
 
 class Wrong(NamedTuple):
@@ -71,6 +73,16 @@ class Rules:
                 yield Subject("sensors_silent"), Wrong(since, describe)
         elif row["silent"] <= enough // 2:
             yield Subject("sensors_silent"), None
+
+    def drift(self) -> Iterator[Verdict]:
+        span = range(max(0, self._until - int(self._settings.forget_hosts_after)), self._until)
+        rows = [row for row in numa_workloads(self._database, self._config, span, _DRIFTED) if row["drift"]]
+        names = [f"{row['job'] or row['cgroup']} on {row['host']} {row['drift']}" for row in rows]
+        if rows:
+            summary = f"{listed(names)}. `wanledger numa audit` on the host tells more."
+            yield Subject("numa_drift"), Wrong(self._until - self._window, lambda: (summary, {"workloads": rows}))
+        else:
+            yield Subject("numa_drift"), None
 
     def _run(self, rows: list[Row], holds: Callable[[Row], bool]) -> list[Row]:
         """The latest rows of which it holds, if they reach to the present."""

@@ -90,9 +90,9 @@ class Watch:
                 troubles.append("no new window is being booked")
             else:
                 verdicts += rules.links()
-                # This reads hours of reports, so once a window is enough.
+                # These read hours of reports, so once a window is enough.
                 if until != self._sensors_checked:
-                    verdicts += rules.sensors()
+                    verdicts += [*rules.sensors(), *rules.drift()]
                     self._sensors_checked = until
                 self._feed.consider(self._open_or_firing(verdicts, now), rules, now)
             health.succeeded(_PART)

@@ -30,7 +30,9 @@ def _completer(kind: str) -> Any:
 
         named = context.params.get("config_file")
         try:
-            config = find_config(named and Path(named), Path(context.params.get("data") or DEFAULT_DATA), required=False)
+            config = find_config(
+                named and Path(named), Path(context.params.get("data") or DEFAULT_DATA), required=False
+            )
         except WanledgerError:
             return []
         done = incomplete[: incomplete.rfind(",") + 1]
@@ -44,11 +46,15 @@ def _site(flag: str, text: str) -> Any:
     return typer.Option(flag, metavar="SITE", help=text, autocompletion=_completer("sites"))
 
 
-LinkOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only this link.", autocompletion=_completer("links"))]
+LinkOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Only this link.", autocompletion=_completer("links"))
+]
 
 
 @contextmanager
-def _asking(config_file: Path | None, data: Path, since: str | None, until: str | None) -> Iterator[tuple["Books", "Span"]]:
+def _asking(
+    config_file: Path | None, data: Path, since: str | None, until: str | None
+) -> Iterator[tuple["Books", "Span"]]:
     from ..console.books import Books
 
     config = find_config(config_file, data)
@@ -70,7 +76,9 @@ def top(
     ] = "user,workflow",
     only: Annotated[list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="A filter; give several.")] = None,
     local: Annotated[bool, typer.Option("--local", help="With no link, also what stays within a site.")] = False,
-    limit: Annotated[int | None, typer.Option(min=1, max=_ALL, help=f"By default {_SHOWN} in a table, else all.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, max=_ALL, help=f"By default {_SHOWN} in a table, else all.")
+    ] = None,
     output: FormatOption = Format.TABLE,
     config_file: ConfigOption = None,
     data: DataOption = DEFAULT_DATA,
@@ -129,9 +137,12 @@ def deps(
     with _asking(config_file, data, since, until) as (books, span):
         found = dependencies(books, workflow, user, span, move_to)
         if not found["edges"] and not user and ":" in workflow:
-            found = dependencies(books, *workflow.split(":", 1)[::-1], span, move_to)
+            user, _, name = workflow.partition(":")
+            found = dependencies(books, name, user, span, move_to)
     if not found["edges"]:
-        raise WanledgerError(printable(f'nothing is booked to "{workflow}" in that time: try --since, or `top --local`'))
+        raise WanledgerError(
+            printable(f'nothing is booked to "{workflow}" in that time: try --since, or `top --local`')
+        )
     if not found["complete"]:
         print("only the largest are listed", file=sys.stderr)
     if output is not Format.TABLE:
@@ -143,7 +154,9 @@ def deps(
         now, after, added, removed = (
             show_bytes(move[key]) for key in ("wan_bytes_now", "wan_bytes_after", "added_bytes", "removed_bytes")
         )
-        print(printable(f"In {move_to} its WAN traffic would go from {now} to {after}: {removed} removed, {added} added."))
+        print(
+            printable(f"In {move_to} its WAN traffic would go from {now} to {after}: {removed} removed, {added} added.")
+        )
         if move["move_with_it"]:
             print("\nThese are in its own site now, and should move with it:")
             _print_edges(move["move_with_it"])

@@ -31,8 +31,14 @@ def print_heatmap(books: Books, links: list[str], span: Span) -> None:
     console.print(Text.assemble("\n", *((f"{mark} {status}  ", style) for status, (mark, style) in _MARKS.items())))
     for way in ways:
         if bad := [cell for cell in way["cells"] if cell["unexplained_bytes"]]:
-            found = causes(books, way["link"], way["src_site"], Span(bad[0]["start"], min(bad[-1]["start"] + steps.step, span.until)))
-            amount = f"{show_bytes(abs(found['unexplained_bytes']))} {'missing' if found['unexplained_bytes'] > 0 else 'too much'}"
+            found = causes(
+                books,
+                way["link"],
+                way["src_site"],
+                Span(bad[0]["start"], min(bad[-1]["start"] + steps.step, span.until)),
+            )
+            unexplained = found["unexplained_bytes"]
+            amount = f"{show_bytes(abs(unexplained))} {'missing' if unexplained > 0 else 'too much'}"
             console.print(f"\n{_label(way)}: {amount}. Likely causes:")
             for cause in found["causes"]:
                 console.print(printable(f"  {show_bytes(cause['bytes']):>9}  {cause['text']}"))

@@ -11,7 +11,7 @@ import typer
 
 from ..core.errors import RestartError, UsageError, WanledgerError
 from ..core.secrets import redact
-from . import alerts, answers, books, config, console, demo, ingest, logs, poll, query, sensor, up
+from . import alerts, answers, books, config, console, demo, ingest, logs, numa, poll, query, sensor, up
 
 _RESTART_PAUSE_SECONDS = 2
 _EXTRAS = {
@@ -59,6 +59,7 @@ for command in (
     app.command()(command)
 app.add_typer(alerts.app, name="alerts")
 app.add_typer(logs.app, name="logs")
+app.add_typer(numa.app, name="numa")
 app.add_typer(config.app, name="config")
 
 

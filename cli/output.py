@@ -62,7 +62,9 @@ def _text(value: Any, *, nested: bool = False) -> str:
 
 
 def _csv(names: list[str], _types: list[str], rows: list[list[Any]]) -> str:
-    return csv_of([_text(value) if isinstance(value, list | dict) else value for value in row] for row in (names, *rows))
+    return csv_of(
+        [_text(value) if isinstance(value, list | dict) else value for value in row] for row in (names, *rows)
+    )
 
 
 def table(names: list[str], types: list[str], rows: list[list[Any]]) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from ..alerts.drift import numa_workloads
 from ..core.config import DAY
 from ..core.errors import UsageError
 from ..core.spreadsheets import csv_of_rows
@@ -37,7 +38,9 @@ BooksOf = Annotated[Books, Depends(_books)]
 
 def _span(
     books: BooksOf,
-    since: Annotated[str | None, _text("RFC 3339, Unix seconds or an age like 2h. By default an hour before the end.")] = None,
+    since: Annotated[
+        str | None, _text("RFC 3339, Unix seconds or an age like 2h. By default an hour before the end.")
+    ] = None,
     until: Annotated[str | None, _text("Not included. By default now; with no `since` either, the books' end.")] = None,
 ) -> Span:
     if (span := books.span(since, until)).seconds > _LONGEST_DAYS * DAY:
@@ -59,7 +62,9 @@ def _answer(found: Row, form: str = "json", table: Callable[[], list[Row]] = lis
 
 def _cells(ways: list[Row]) -> list[Row]:
     return [
-        {key: way[key] for key in ("link", "src_site", "dst_site")} | cell | {"start": show_time(cell["start"] * SECOND)}
+        {key: way[key] for key in ("link", "src_site", "dst_site")}
+        | cell
+        | {"start": show_time(cell["start"] * SECOND)}
         for way in ways
         for cell in way["cells"]
     ]
@@ -157,8 +162,17 @@ def health_of(
     return _answer(found, form, lambda: found["sensors"])
 
 
+@router.get("/numa")
+def numa(
+    books: BooksOf, span: SpanOf, limit: Annotated[int, Query(ge=1, le=100_000)] = 100, form: Form = "json"
+) -> Response:
+    """The workloads that have drifted from their pins, then those that lose the most time to page migration."""
+    found = numa_workloads(books.database, books.config, range(*span), limit, books.limits)
+    return _answer({**span._asdict(), "workloads": found}, form, lambda: found)
+
+
 @router.get("/alerts")
 def alerts(books: BooksOf, span: SpanOf, form: Form = "json") -> Response:
-    """The alerts that were open in the span."""
+    """The alerts that are open now, or were in the span."""
     found = links.alerts(books, span)
     return _answer({**span._asdict(), "alerts": found}, form, lambda: found)

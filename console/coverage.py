@@ -55,5 +55,7 @@ def causes(books: Books, link: str, from_site: str, span: Span) -> Row:
     [cell], found = way.pop("cells"), []
     if cell["unexplained_bytes"]:
         seconds = range(*span)
-        found = likely_causes(books.database, books.config, link, from_site, seconds, cell["unexplained_bytes"], books.limits)
+        found = likely_causes(
+            books.database, books.config, link, from_site, seconds, cell["unexplained_bytes"], books.limits
+        )
     return {**span._asdict(), **way, **cell, "causes": [cause._asdict() for cause in found]}

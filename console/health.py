@@ -11,7 +11,9 @@ def health_of(books: Books, span: Span, limit: int) -> Row:
     window = books.config.window_seconds
     # A fleet's reports are many, and its last six hours tell who has gone silent.
     recent = {"since": max(span.since, span.until - 6 * HOUR), "until": span.until}
-    sensors = books.ask("health_sensors", **recent, stale=max(span.until - _SILENT_WINDOWS * window, 0), window=window, limit=limit)
+    sensors = books.ask(
+        "health_sensors", **recent, stale=max(span.until - _SILENT_WINDOWS * window, 0), window=window, limit=limit
+    )
     counts = {name: sensors[0][name] if sensors else 0 for name in ("hosts", "faulty")}
     traffic = {row["service"]: row for row in books.ask("health_services", **span._asdict())}
     [delay] = books.ask("storing_delay", since=int(books.now) - 5 * window, until=int(books.now) + 1)

@@ -13,9 +13,8 @@ _RECENT_STEPS = 3
 
 
 def alerts(books: Books, span: Span) -> list[Row]:
-    """Those that were open in the span, or have been raised since it if it is the books' last."""
-    until = span.until + 3 * books.config.window_seconds
-    return [row | {"details": json.loads(row["details"])} for row in books.ask("alerts", since=span.since, until=until)]
+    """Those that are open now, or were in the span."""
+    return [row | {"details": json.loads(row["details"])} for row in books.ask("alerts", **span._asdict())]
 
 
 def links(books: Books, span: Span) -> Row:

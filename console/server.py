@@ -29,7 +29,9 @@ _PAGES = Path(__file__).with_name("pages")
 _MOST_CONNECTIONS = 200
 _HEADERS = {
     # The charts style themselves inline. No script runs but our own files.
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",

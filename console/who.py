@@ -123,7 +123,9 @@ def _ask(books: Books, query: str, choice: Choice, span: Span, grain: int, /, **
         pairs = [pair for end in choice.ends(books) for pair in books.config.links[choice.link].pairs_from(end)]
         ways = [f"src_site = {{src{n}:String}} AND dst_site = {{dst{n}:String}}" for n in range(len(pairs))]
         conditions.append(f"({' OR '.join(ways)})")
-        parameters |= {f"{end}{n}": site for n, pair in enumerate(pairs) for end, site in zip(("src", "dst"), pair, strict=True)}
+        parameters |= {
+            f"{end}{n}": site for n, pair in enumerate(pairs) for end, site in zip(("src", "dst"), pair, strict=True)
+        }
     else:
         conditions.append("true" if choice.local else "src_site != dst_site")
         for column, site in (("src_site", choice.from_site), ("dst_site", choice.to_site)):

@@ -37,7 +37,11 @@ def dependencies(books: Books, workflow: str, user: str, span: Span, move_to: st
         "complete": len(rows) < _MOST_EDGES and len(edges) <= _SHOWN,
         "sites": [site for site, _ in _summed((edge.own_site, size) for edge, size in edges.items())],
         "ways": [
-            {"source": source, "bytes": size, "wan_bytes": sum(n for e, n in own.items() if e.source == source and _crosses(e))}
+            {
+                "source": source,
+                "bytes": size,
+                "wan_bytes": sum(n for e, n in own.items() if e.source == source and _crosses(e)),
+            }
             for source, size in _summed((edge.source, size) for edge, size in own.items())
         ],
         "edges": [edge._asdict() | {"bytes": size} for edge, size in edges.most_common(_SHOWN)],

@@ -47,6 +47,7 @@ class Alerts(Settings, frozen=True):
     silent_share: Share = 0.1
     forget_hosts_after: Duration = Duration(6 * 3600)
     behind_by: Duration | None = None
+    drift_pages: Annotated[int, Meta(ge=0)] = 1000
     clear_for: Duration | None = None
 
     def __post_init__(self) -> None:

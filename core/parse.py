@@ -36,7 +36,7 @@ _MAX_VALUES = 40 * MAX_ROWS
 
 _KINDS: dict[str, type[Record]] = {"report": Report, "transfer": Transfer, "counter": Counter, "reject": Reject}
 _TEXT_FIELDS = {"host", "run", "cluster", "user", "program", "workflow", "job", "account", "proto", "export"}
-_TEXT_FIELDS |= {"file", "service", "id", "from", "to", "data", "device", "interface"}
+_TEXT_FIELDS |= {"cgroup", "pinning", "file", "service", "id", "from", "to", "data", "device", "interface"}
 _FLOW_COUNTS = ("sent_bytes", "received_bytes", "sent_packets", "received_packets")
 _READINGS = ("in_octets", "out_octets", "in_packets", "out_packets", "out_discards", "speed")
 
@@ -106,7 +106,7 @@ def _decode_loosely(line: bytes) -> Record:
     if not isinstance(kind, str) or kind not in _KINDS:
         raise BadRecordError('kind: must be "report", "transfer" or "counter"')
     fields = _tidy(fields)
-    for name in ("flows", "nfs"):
+    for name in ("flows", "nfs", "numa"):
         if isinstance(fields.get(name), list):
             fields[name] = [_tidy(row) if isinstance(row, dict) else row for row in fields[name][: MAX_ROWS + 1]]
     return msgspec.convert(fields, _KINDS[kind], strict=False)

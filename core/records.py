@@ -11,6 +11,7 @@ FORMAT = 1
 MAX_RECORD_BYTES = 32 * 2**20
 MAX_NESTING = 32
 MAX_ROWS = 100_000
+MAX_NUMA_ROWS = 2048
 MAX_TEXT = 4096
 MAX_LABEL = 255
 MAX_PROTOCOLS = 8
@@ -24,6 +25,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
 # These are copied to every row of a report.
 Label = Annotated[str, Meta(max_length=MAX_LABEL)]
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+NumaCount = Annotated[int, Meta(ge=0, le=2**50)]
 # msgspec cannot bound an integer above 2^63, so the reader checks MAX_READING.
 Reading = Annotated[int, Meta(ge=0)]
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
@@ -67,6 +69,20 @@ class NfsRow(Struct, kw_only=True, gc=False):
     received_bytes: Count = 0
 
 
+class NumaRow(Struct, kw_only=True, gc=False):
+    """What NUMA balancing did to one container or job."""
+
+    cgroup: Text = ""
+    job: Text = ""
+    account: Text = ""
+    workflow: Text = ""
+    pinning: Label = ""
+    pages_migrated: NumaCount = 0
+    migration_ns: NumaCount = 0
+    local_faults: NumaCount = 0
+    remote_faults: NumaCount = 0
+
+
 class Report(Struct, kw_only=True, tag_field="kind", tag="report"):
     """All that one host saw in one window."""
 
@@ -84,6 +100,7 @@ class Report(Struct, kw_only=True, tag_field="kind", tag="report"):
     hooks: Annotated[list[Text], Meta(max_length=256)] = []
     flows: Annotated[list[Flow], Meta(max_length=MAX_ROWS)] = []
     nfs: Annotated[list[NfsRow], Meta(max_length=MAX_ROWS)] = []
+    numa: Annotated[list[NumaRow], Meta(max_length=MAX_NUMA_ROWS)] = []
 
 
 class Transfer(Struct, kw_only=True, gc=False, tag_field="kind", tag="transfer"):

@@ -43,6 +43,8 @@ class SensorSettings(Settings, frozen=True):
     budget: Annotated[int, Meta(ge=0)] = 2000
     nfs: bool = True
     nfs_files: Annotated[int, Meta(ge=0, le=1000)] = 20
+    numa: bool = False
+    numa_workloads: Annotated[int, Meta(ge=1, le=1000)] = 50
     backend: Backend = "auto"
 
     def __post_init__(self) -> None:

@@ -135,6 +135,8 @@ class Fleet:
                 )
                 for (owner, _), size in zip(asked, sizes, strict=True)
             ]
+            for row in nfs[1:]:
+                row.file, row.job = "/ticks/2019.bin", str(4700 + host)
         names = random.Random(f"{self.seed}/host/{host}")
         usual = 0.03 * _LINK_BYTES / (self.hosts * self.flows)
         while len(flows) < self.flows:

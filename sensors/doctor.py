@@ -43,6 +43,8 @@ def findings(config: Config, chosen: Path | None, data: Path) -> Iterator[Findin
             yield PASSED, subject, "known bytes were counted exactly, under the right name"
             sensors.attach_the_rest()
             yield _nfs(sensors, config, has_btf=not kernel.types)
+            attached = f"{len(sensors.numa.hooks)} hooks attach" if sensors.numa else ""
+            yield PASSED if attached else OFF, "numa", attached or sensors.numa_refusal or "sensor.numa is false"
     except (WanledgerError, NotRunError) as error:
         yield FAILED, subject, str(error)
 

@@ -5,6 +5,7 @@ import logging
 import threading
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..core import health
 from ..core.config import Config
@@ -21,6 +22,9 @@ from .reports import Seen, reports_of
 from .sampling import Sampler
 from .selftest import NotRunError, self_test
 from .windows import Clock, Window, closing_windows
+
+if TYPE_CHECKING:
+    from .numa.probes import NumaProbes
 
 log = logging.getLogger(__name__)
 
@@ -55,11 +59,13 @@ class Sensors:
         self._kernel = kernel
         self.sockets = _attach(config, cgroup, kernel)
         self.nfs: NfsProbes | None = None
-        self.nfs_refusal = ""
+        self.nfs_refusal = self.numa_refusal = ""
+        self.numa: NumaProbes | None = None
+        self._cgroup = cgroup
 
     @property
     def hooks(self) -> list[str]:
-        return [hook for probes in (self.sockets, self.nfs) if probes for hook in probes.hooks]
+        return [hook for probes in (self.sockets, self.nfs, self.numa) if probes for hook in probes.hooks]
 
     def attach_the_rest(self) -> None:
         """Only at a window's start, or that window's NFS traffic would all go to those who asked in its last part."""
@@ -69,6 +75,14 @@ class Sensors:
             except BpfError as error:
                 self.nfs_refusal = f"it needs fexit, and CAP_SYS_ADMIN to read the types of modules; {error}"
                 log.warning("the NFS sensor is off, so NFS stays with root", extra={"reason": self.nfs_refusal})
+        if self._config.sensor.numa and not (self.numa or self.numa_refusal):
+            from .numa.probes import NumaProbes
+
+            try:
+                self.numa = NumaProbes(self.sockets, self._cgroup, self._config.sensor)
+            except WanledgerError as error:
+                self.numa_refusal = str(error)
+                log.warning("the NUMA sensor is off", extra={"reason": error})
         for hook in self.hooks:
             metrics.HOOK_ATTACHED.labels(hook).set(1)
 
@@ -78,10 +92,11 @@ class Sensors:
         nfs = self.nfs.drain() if self.nfs else None
         drained = self.sockets.take(Sampler(self._config))
         _measure(drained, self._config.sensor.max_flows)
-        return reports_of(self._config, window, Seen(drained, nfs, own_addresses(), self.hooks))
+        numa = self.numa.drain() if self.numa else None
+        return reports_of(self._config, window, Seen(drained, nfs, own_addresses(), self.hooks, numa))
 
     def close(self) -> None:
-        for probes in (self.nfs, self.sockets):
+        for probes in (self.numa, self.nfs, self.sockets):
             if probes:
                 probes.close()
 

@@ -41,6 +41,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "bpf_object__open_file": (c_void_p, c_char_p, c_void_p),
     "bpf_program__attach": (c_void_p, c_void_p),
     "bpf_program__attach_cgroup": (c_void_p, c_void_p, c_int),
+    "bpf_program__attach_perf_event": (c_void_p, c_void_p, c_int),
     "bpf_program__name": (c_char_p, c_void_p),
     "bpf_program__section_name": (c_char_p, c_void_p),
     "bpf_program__set_autoload": (c_int, c_void_p, ctypes.c_bool),
@@ -192,6 +193,13 @@ class Object:
         self._links.append(link)
         return hook
 
+    def attach_to_event(self, name: str, event_fd: int) -> None:
+        """The link takes the perf event over, and closes it."""
+        program = library().bpf_object__find_program_by_name(self._handle, name.encode())
+        if not (link := library().bpf_program__attach_perf_event(program, event_fd)):
+            raise BpfError("attach to a perf event")
+        self._links.append(link)
+
     def iterate(self, name: str) -> None:
         """Runs an iterator program to its end."""
         hook = self.attach(name)
@@ -209,9 +217,12 @@ class Object:
         finally:
             os.close(fd)
 
-    def close(self) -> None:
+    def detach(self) -> None:
         while self._links:
             library().bpf_link__destroy(self._links.pop())
+
+    def close(self) -> None:
+        self.detach()
         library().bpf_object__close(self._handle)
         self._handle = None
 

@@ -19,7 +19,11 @@ from .sampling import Sampler
 
 _PROCESSES = ("on_exit", "on_fork", "on_exec")
 _CALLS = tuple(f"on_{protocol}_{call}" for protocol in ("tcp", "udp", "udpv6") for call in ("sendmsg", "recvmsg"))
-_CLAIMS = {"tracepoints": ("on_send", "on_receive"), "fentry": _CALLS, "bcc": ("on_destruct", "on_inet_csk_accept", *_CALLS)}
+_CLAIMS = {
+    "tracepoints": ("on_send", "on_receive"),
+    "fentry": _CALLS,
+    "bcc": ("on_destruct", "on_inet_csk_accept", *_CALLS),
+}
 _ITERATORS = ("name_older_processes", "find_older_sockets")
 _COUNTING = ("on_egress", "on_ingress")
 

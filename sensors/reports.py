@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ..core.config import Config
-from ..core.records import MAX_ROWS, NfsRow, Report
+from ..core.records import MAX_ROWS, NfsRow, NumaRow, Report
 from .probes import Drained
 from .windows import Window
 
@@ -21,6 +21,7 @@ class Seen(NamedTuple):
     nfs: list[NfsRow] | None
     own_addresses: list[str]
     hooks: list[str]
+    numa: list[NumaRow] | None = None
 
 
 def host_name(config: Config) -> str:
@@ -42,10 +43,11 @@ def reports_of(config: Config, window: Window, seen: Seen) -> list[Report]:
             observed_seconds=0 if part else round(window.observed_seconds, 3),
             lost_bytes=0 if part else seen.drained.lost_bytes,
             addresses=addresses,
-            sensors=["socket"] if seen.nfs is None else ["socket", "nfs"],
+            sensors=["socket", *(name for name in ("nfs", "numa") if getattr(seen, name) is not None)],
             hooks=seen.hooks,
             flows=flows[first : first + FLOWS_A_REPORT],
             nfs=[] if part else _fitted(seen.nfs or []),
+            numa=[] if part else seen.numa or [],
         )
         for part, first in enumerate(range(0, len(flows) or 1, FLOWS_A_REPORT))
     ]

@@ -36,7 +36,12 @@ class Database:
         return self.engine.run(Request(sql=text, format=answer_format, parameters=parameters, read_only=True))
 
     def ask(
-        self, name: str, limits: Mapping[str, int] | None = None, parts: Mapping[str, str] | None = None, /, **parameters: Any
+        self,
+        name: str,
+        limits: Mapping[str, int] | None = None,
+        parts: Mapping[str, str] | None = None,
+        /,
+        **parameters: Any,
     ) -> list[dict[str, Any]]:
         """The rows of one of our own `queries/`. `parts` are put in as text, so must be our own too."""
         text, settings = Template(sql.statement(f"queries/{name}")).substitute(parts or {}), dict(limits or {})

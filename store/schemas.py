@@ -76,6 +76,9 @@ FLOW = pa.struct(
 NFS_ROW = pa.struct(
     [*_of(_TEXT, "local", "remote", "export", "file"), *_OWNER, *_of(_INT, "sent_bytes", "received_bytes")]
 )
+_WORKLOAD = _of(_TEXT, "cgroup", "job", "account", "workflow", "pinning")
+_MIGRATION = ("pages_migrated", "migration_ns", "local_faults", "remote_faults")
+NUMA_ROW = pa.struct([*_WORKLOAD, *_of(_INT, *_MIGRATION)])
 
 REPORTS = Spec(
     "reports",
@@ -87,10 +90,11 @@ REPORTS = Spec(
         *_of(_list(_TEXT), "addresses", "sensors", "hooks", "listeners"),
         *_of(_list(FLOW), "flows"),
         *_of(_list(NFS_ROW), "nfs"),
+        *_of(_list(NUMA_ROW), "numa"),
         *_PROVENANCE,
     ],
     mirror="report_heads",
-    not_mirrored=("addresses", "flows", "nfs", "origin"),
+    not_mirrored=("addresses", "flows", "nfs", "numa", "origin"),
 )
 TRANSFERS = Spec(
     "transfers",
@@ -140,6 +144,12 @@ HOURLY, DAILY = (
     Spec(name, [*_of(_TIME, time), *_WHO, *_of(_INT, *_AMOUNTS)], sums=_AMOUNTS, mirror=name)
     for name, time in (("attribution_hourly", "hour"), ("attribution_daily", "day"))
 )
+NUMA = Spec(
+    "numa",
+    [_WINDOW, *_of(_TEXT, "host", "cluster"), *_WORKLOAD, *_of(_INT, *_MIGRATION, "reports")],
+    sums=(*_MIGRATION, "reports"),
+    mirror="numa",
+)
 
 _TOTALS = ("bytes", "packets", "payload_bytes", "reports")
 TOTALS = Spec("totals", [_WINDOW, *_of(_TEXT, "service"), *_SITES, *_of(_INT, *_TOTALS)], sums=_TOTALS)
@@ -183,5 +193,5 @@ ALERTS = Spec(
 
 RECORDS = (REPORTS, TRANSFERS, COUNTERS, REJECTS)
 # In the order in which rows flow.
-TABLES = (*RECORDS, ATTRIBUTION, TOTALS, REMAINDERS, SERVICE_CHECK, COVERAGE, HOURLY, DAILY, ALERTS)
+TABLES = (*RECORDS, ATTRIBUTION, NUMA, TOTALS, REMAINDERS, SERVICE_CHECK, COVERAGE, HOURLY, DAILY, ALERTS)
 MIRRORED = tuple(spec for spec in TABLES if spec.mirror)

@@ -7,20 +7,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..reconcile.columns import Ints, add_up, ints
+from ..reconcile.numa import numa_rows
 from ..reconcile.owners import book_reports
-from ..store.schemas import ATTRIBUTION, REPORTS, TOTALS, Spec
+from ..store.schemas import ATTRIBUTION, NUMA, REPORTS, TOTALS, Spec
 from ..store.view import Cursor
 from .step import LONGEST_STRETCH, Step
 from .writers import BOOK_WRITERS, LANES, SETTLE_WRITER, by_lane
 
 _FLOWS_AT_ONCE = 500_000
-_COLUMNS = ["window_start", "host", "run", "cluster", "bytes", "digest", "addresses", "sensors", "flows", "nfs"]
+_COLUMNS = ["window_start", "host", "run", "cluster", "bytes", "digest", "addresses", "sensors", "flows", "nfs", "numa"]
 
 
 class Book(Step):
     name = "book"
     inputs = (REPORTS,)
-    outputs = (ATTRIBUTION, TOTALS)
+    outputs = (ATTRIBUTION, NUMA, TOTALS)
 
     def followed(self, spec: Spec) -> Cursor:
         return {writer: batch for writer, batch in super().followed(spec).items() if writer in self.writers}
@@ -35,7 +36,9 @@ class Book(Step):
     def recompute(self, windows: Ints) -> Iterator[Ints]:
         for share in self._shares(windows):
             times = share * self.window
-            rows, totals = book_reports(self.views[REPORTS.name].read_at(times, _COLUMNS), self.sites, self.config)
+            reports = self.views[REPORTS.name].read_at(times, _COLUMNS)
+            rows, totals = book_reports(reports, self.sites, self.config)
+            self.correct(NUMA, numa_rows(reports), self.views[NUMA.name].read_at(times))
             booked = self.views[ATTRIBUTION.name].read_at(times)
             self.correct(ATTRIBUTION, rows, booked.filter(pc.not_equal(booked["writer"], SETTLE_WRITER)))
             self.correct(TOTALS, totals, self.views[TOTALS.name].read_at(times))

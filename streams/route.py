@@ -96,7 +96,7 @@ def _table(spec: Spec, pairs: list[tuple[Any, Line]], config: Config) -> pa.Tabl
             "flow_count": [len(report.flows) for report in records],
             "bytes": map(_bytes_in, records),
             "listeners": map(_listeners, records),
-            **{name: _nested(records, spec.given.field(name)) for name in ("flows", "nfs")},
+            **{name: _nested(records, spec.given.field(name)) for name in ("flows", "nfs", "numa")},
         }
     elif spec is TRANSFERS:
         columns |= {

@@ -1,12 +1,16 @@
 import os
 import subprocess
 import uuid
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
 
 from tests.support.books import CASES_CONFIG, Books
 from tests.support.needs import needed
+from tests.support.receiver import receiver
+from tests.support.story import Story
+from wanledger.core import health
 from wanledger.lab.broker import Broker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -68,3 +72,17 @@ def new_books(tmp_path):
 @pytest.fixture
 def books(new_books):
     return new_books()
+
+
+@pytest.fixture
+def hook():
+    with receiver() as running:
+        yield running
+
+
+@pytest.fixture
+def story(new_books, hook, monkeypatch):
+    """Starts a story with more configuration. Its receiver `ops` is the hook."""
+    monkeypatch.setattr(health, "_trouble", {})
+    with ExitStack() as running:
+        yield lambda *settings, **options: running.enter_context(Story(new_books, hook, *settings, **options))

@@ -6,5 +6,5 @@ FROM (
     GROUP BY $columns
 )
 WHERE if({by_change:Bool}, now != before, now != 0)
-ORDER BY if({by_change:Bool}, abs(now - before), now) DESC, $columns
+ORDER BY if({by_change:Bool}, toInt64(abs(now - before)), now) DESC, $columns
 LIMIT {limit:UInt32}

@@ -1,14 +1,13 @@
-import shutil
 import subprocess
 import time
 
 import pytest
 import requests
 
-from tests.alerts.story import used
 from tests.alerts.test_rules import FULL, calm, flood
-from tests.support.needs import eventually, missing
+from tests.support.needs import eventually, program
 from tests.support.receiver import receiver
+from tests.support.story import used
 from wanledger.alerts.alert import Alert, moment
 from wanledger.alerts.receivers import endpoints
 from wanledger.lab.jars import free_port
@@ -16,12 +15,11 @@ from wanledger.lab.jars import free_port
 
 @pytest.fixture
 def alertmanager(tmp_path):
-    if not (program := shutil.which("prometheus-alertmanager")):
-        missing("the package prometheus-alertmanager is not installed")
+    command = program("prometheus-alertmanager", "prometheus-alertmanager")
     (tmp_path / "routes.yml").write_text("route: {receiver: nobody}\nreceivers: [{name: nobody}]\n")
     address = f"127.0.0.1:{free_port()}"
     options = [f"--config.file={tmp_path}/routes.yml", f"--storage.path={tmp_path}", "--cluster.listen-address="]
-    with subprocess.Popen([program, *options, f"--web.listen-address={address}"], stderr=subprocess.PIPE) as server:
+    with subprocess.Popen([command, *options, f"--web.listen-address={address}"], stderr=subprocess.PIPE) as server:
         assert any(b"Listening on" in line for line in server.stderr)
         yield f"http://{address}"
         server.kill()

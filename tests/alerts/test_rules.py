@@ -1,7 +1,7 @@
 import json
 
-from tests.alerts.story import MB, used
 from tests.support.records import transfer
+from tests.support.story import MB, used
 from wanledger.core import health
 from wanledger.core.errors import UnavailableError
 

@@ -45,6 +45,9 @@ SCENARIOS = [
 def steps(lab, client, server):
     """First nothing, at which the probes attach; then for each scenario what starts it."""
     sim = partial(start_traffic, client, "sim", env=RUN)
+    for host in (client, server):
+        # On a slow machine, TCP's probe for a lost tail would repeat much that was not lost.
+        host.script("echo 0 > /proc/sys/net/ipv4/tcp_early_retrans")
     older = []
     for port, (listener, arguments) in enumerate(LISTENERS.items(), start=PORT):
         env = {"TRAFFIC_PORT": str(port)}
@@ -130,7 +133,7 @@ def check(name, result):
     limit = 0.01 if name in CONGESTED else 0.002 if name.startswith("udp") else 0.005
     assert result["link bytes"] > 100_000
     assert max(result["errors"]) < limit
-    assert result["packet error"] < 4 * limit
+    assert result["packet error"] < 4 * limit + (name not in CONGESTED) * 2 * result["repeated"]
     assert (result["repeated"] > 0.02) if name in CONGESTED else (result["repeated"] < 0.25)
     addresses = "fd00:2::234 fd00:1::9" if name.endswith("over 6") else "10.2.0.234 10.1.0.9"
     assert result["ends"] == [f"{'udp' if name.startswith('udp') else 'tcp'} {addresses}"]

@@ -332,6 +332,6 @@ def test_a_report_keeps_to_its_budget_and_its_weights_make_up_for_the_rest(clien
 def test_doctor_runs_the_self_test_and_names_what_is_missing(client):
     command = [*WANLEDGER, "doctor", "--cgroup", client.cgroup, "--data", client.folder]
     assert "ok    self-test" in client.start(command, stdout=subprocess.PIPE).communicate()[0]
-    unprivileged = client.start(command, user="eric", stdout=subprocess.PIPE)
+    unprivileged = client.start(command[:-2], user="eric", stdout=subprocess.PIPE)
     assert "FAILS host        the sensor lacks CAP_BPF" in unprivileged.communicate()[0]
     assert unprivileged.returncode == 1

@@ -1,4 +1,5 @@
 import os
+import shutil
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,3 +38,7 @@ def shared(name):
     if not (path := Path(__file__).parents[3] / "shared" / name).exists():
         pytest.skip(f"it reads ../shared/{name}, which is not here")
     return path
+
+
+def program(name, package):
+    return shutil.which(name) or missing(f"{name} is not installed: it is in the package {package}")

@@ -77,7 +77,11 @@ def polling(port):
     ("name", "interface", "expected"),
     [
         ("arista-get-timestamp-zero.pygnmi.json", "Ethernet1", [[48284395], [51749355]]),
-        ("arista-leaf-per-message.gnmic.json", "Management1", [[2585214196, 2585217946, 2585228375, 2585231070], [7377278763, 7377286466, 7377423782, 7377429265]]),
+        (
+            "arista-leaf-per-message.gnmic.json",
+            "Management1",
+            [[2585214196, 2585217946, 2585228375, 2585231070], [7377278763, 7377286466, 7377423782, 7377429265]],
+        ),
         ("arista-style-prefix.protojson.json", "Ethernet35", [[0], [0]]),
         ("arista-three-samples.pygnmi.json", "Ethernet1", [[48284395] * 3, [51756949, 51757564, 51758179]]),
         ("ciena-busy.protojson.json", "1", [[95890972327359], [885293268981054]]),

@@ -1,4 +1,4 @@
-"""Minutes on one link of 8 Mbps, which is 60 MB a window, booked by the real pipeline and watched by a made-up clock."""
+"""Minutes on one link of 8 Mbps, which is 60 MB a window, booked by the real pipeline on a made-up clock."""
 
 import json
 

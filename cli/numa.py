@@ -1,0 +1,185 @@
+"""`wanledger numa`."""
+
+import sys
+import time
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..core.errors import UsageError, WanledgerError
+from ..core.text import printable
+from ..core.units import show_bytes
+from .options import DEFAULT_DATA, ConfigOption, DataOption, long_running
+from .output import Format, FormatOption, print_rows
+from .sensor import CgroupOption
+
+if TYPE_CHECKING:
+    from ..sensors.numa.cpusets import Pins
+
+app = typer.Typer(
+    help="See what page migration costs, and pin workloads to a socket.", no_args_is_help=True, rich_markup_mode=None
+)
+
+_LOAD_SECONDS = 1
+MatchOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PATTERN", help="Workloads whose cgroup, job or scheduler matches, with * and ?. Give several."
+    ),
+]
+
+
+def _has_sockets() -> bool:
+    from ..sensors.numa.topology import sockets
+
+    if len(sockets()) < 2:
+        print("this machine has one NUMA node, so no page is ever remote and there is nothing to pin", file=sys.stderr)
+    return len(sockets()) > 1
+
+
+def _matches(cgroup: str, patterns: list[str] | None) -> bool:
+    from ..sensors.jobs import identify
+
+    return not patterns or any(
+        fnmatchcase(name, pattern) for pattern in patterns for name in (cgroup, *identify(cgroup)[:2])
+    )
+
+
+@app.command()
+def audit(
+    match: MatchOption = None,
+    output: FormatOption = Format.TABLE,
+    config_file: ConfigOption = None,
+    data: DataOption = DEFAULT_DATA,
+) -> None:
+    """Say how each container or job is pinned, and where its pages are."""
+    from ..sensors.numa.topology import show_list, sockets
+    from ..sensors.numa.workloads import running
+
+    if not _has_sockets():
+        return
+    rows, machine = [], sockets()
+    for one in (one for one in running() if _matches(one.cgroup, match)):
+        one.find_pages()
+        pages = {
+            f"node{node}": one.pages[node] for node in sorted({*one.pages, *(n for s in machine for n in s.nodes)})
+        }
+        shown = ", ".join(f"{node} {show_bytes(size)}" for node, size in pages.items())
+        rows.append(
+            {"cgroup": one.cgroup, "scheduler": one.job.scheduler, "job": one.job.job, "pinning": one.pinning(machine)}
+            | {
+                "cpus": show_list(one.cpus),
+                "nodes": show_list(one.nodes),
+                "bytes": shown if output is Format.TABLE else pages,
+            }
+        )
+    print_rows(rows, output, ["cgroup", "scheduler", "job", "pinning", "cpus", "nodes", "bytes"])
+
+
+@app.command()
+def pin(
+    match: MatchOption = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Carry the plan out.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Put back what was there before.")] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep them pinned as they come and go, until stopped.")
+    ] = False,
+    every: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="The pause between rounds of --watch.")] = 5,
+    config_file: ConfigOption = None,
+    data: DataOption = DEFAULT_DATA,
+) -> None:
+    """Plan a socket for each workload: its CPUs together with its memory. The status is 1 if any is refused."""
+    from ..sensors.numa.cpusets import Pins
+
+    if undo and (apply or watch):
+        raise UsageError("--undo cannot go with --apply or --watch")
+    if (apply or watch) and not match:
+        raise UsageError("say which workloads with --match, such as --match slurm, or --match '*' for all")
+    if not _has_sockets():
+        return
+    if watch:
+        with long_running("off", 0) as stop:
+            said = _round(match, Pins(data), {})
+            while not stop.wait(every):
+                said = _round(match, Pins(data), said)
+    elif undo:
+        outcomes = dict(Pins(data).undo(lambda cgroup: _matches(cgroup, match)))
+        for cgroup, failure in outcomes.items() or [("nothing", "")]:
+            print(printable(f"{cgroup}: {failure}" if failure else f"restored {cgroup}"))
+        raise typer.Exit(any(outcomes.values()))
+    else:
+        refused = _round(match, Pins(data) if apply else None, {})
+        print(
+            "done" if apply else "this is the plan, for those not pinned yet; --apply carries it out", file=sys.stderr
+        )
+        raise typer.Exit(bool(refused))
+
+
+def _round(match: list[str] | None, pins: "Pins | None", said: dict[str, str]) -> dict[str, str]:
+    """Gives the workloads that were refused. Those in `said` are not named again."""
+    from ..sensors.numa.plan import plan
+    from ..sensors.numa.topology import show_list, sockets
+    from ..sensors.numa.workloads import running
+
+    before, began = {one.cgroup: one.cpu_seconds for one in running()}, time.monotonic()
+    time.sleep(_LOAD_SECONDS)
+    everyone, machine, passed = running(), sockets(), time.monotonic() - began
+    loads = {one.cgroup: max(one.cpu_seconds - before.get(one.cgroup, 0), 0) / passed for one in everyone}
+    chosen = [one for one in everyone if _matches(one.cgroup, match) and one.pinning(machine) != "socket"]
+    for one in chosen:
+        one.find_pages()
+    refused = {}
+    for place in plan(chosen, everyone, loads, machine):
+        name, refusal = place.workload.cgroup, place.refusal
+        try:
+            if pins and place.socket:
+                pins.apply(place)
+        except WanledgerError as error:
+            refusal = str(error)
+        if place.socket and not refusal:
+            sets = f"CPUs {show_list(place.cpus)}, nodes {show_list(place.socket.nodes)}"
+            size = f"{place.load:.1f} CPUs, {show_bytes(place.workload.pages.total())}"
+            print(
+                printable(f"{'pinned' if pins else 'pin'} {name} ({size}) to socket {place.socket.number}: {sets}"),
+                flush=True,
+            )
+        else:
+            refused[name] = refusal
+            if name not in said:
+                print(printable(f"refused {name}: {refusal}"), flush=True)
+    return refused
+
+
+@app.command()
+def profile(
+    seconds: Annotated[float, typer.Option(min=0.1, max=3600, help="How long to sample.")] = 10,
+    svg: Annotated[
+        Path, typer.Option("--output", metavar="FILE", help="The SVG. The folded stacks go beside it.")
+    ] = Path("page-faults.svg"),
+    cgroup: CgroupOption = None,
+    config_file: ConfigOption = None,
+    data: DataOption = DEFAULT_DATA,
+) -> None:
+    """Draw a flame graph of the kernel's time in page faults, with the share that NUMA balancing takes."""
+    from ..sensors.numa.flames import flame_graph, folded
+    from ..sensors.numa.profile import is_balancing, profile_faults
+    from ..sensors.requirements import check_host, watched_cgroup
+
+    watched, files = watched_cgroup(cgroup), (svg, svg.with_name(f"{svg.stem}.folded"))
+    check_host()
+    print(f"sampling for {seconds:g}s", file=sys.stderr)
+    found = profile_faults(watched, seconds)
+    if not (faults := found.stacks.total()):
+        raise WanledgerError(f"none of {found.samples:,} samples was in a page fault: sample for longer, or under load")
+    summary = (
+        f"Page faults took {faults / found.samples:.1%} of {found.samples:,} samples, "
+        f"and NUMA balancing {found.balancing / faults:.1%} of the page faults"
+    )
+    try:
+        files[0].write_text(flame_graph(found.stacks, f"{summary} (orange)", is_balancing))
+        files[1].write_text(folded(found.stacks))
+    except OSError as error:
+        raise UsageError(f"--output: cannot write {error.filename}: {error.strerror}") from None
+    print(printable(f"{summary}; {found.lost:,} stacks were lost. See {files[0]} and {files[1]}."))

@@ -1,0 +1,1 @@
+"""What NUMA balancing costs, who is pinned to a socket, and pinning."""

@@ -1,0 +1,134 @@
+"""Writes pins to cgroup v1 or v2, and keeps what was there before, so that they can be undone."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from ...core.cgroups import cgroup_mounts
+from ...core.errors import WanledgerError
+from .plan import Placement
+from .topology import read_list, show_list
+from .workloads import workload_path
+
+
+class _Before(msgspec.Struct):
+    """One cgroup. Its inode tells it from a later one of the same name."""
+
+    workload: str
+    folder: str
+    inode: int
+    values: dict[str, str]
+
+    @property
+    def is_there(self) -> bool:
+        with contextlib.suppress(OSError):
+            return Path(self.folder).stat().st_ino == self.inode
+        return False
+
+
+class Pins:
+    def __init__(self, data: Path) -> None:
+        self._file = data / "numa" / "pins.json"
+
+    def apply(self, placement: Placement) -> None:
+        """Raises `WanledgerError`, having put back what it changed."""
+        assert placement.socket
+        workload = placement.workload
+        tops = set(map(workload_path, workload.cpusets))
+        if tops != {workload.cgroup}:
+            raise WanledgerError("it has no cpuset cgroup of its own")
+        is_v1 = bool(old_trees := cgroup_mounts("cpuset"))
+        tree = (old_trees or cgroup_mounts())[0]
+        top = tree / workload.cgroup.lstrip("/")
+        wanted = {"cpuset.cpus": placement.cpus, "cpuset.mems": placement.socket.nodes}
+        with self._kept() as kept:
+            now: list[_Before] = []
+            try:
+                if not is_v1:
+                    _enable_cpuset(tree, top)
+                # In v1 a child's sets must lie within its parent's, and pages move only when asked to.
+                folders = [Path(folder) for folder, _, _ in os.walk(top)] if is_v1 else [top]
+                names = [*["cpuset.memory_migrate"] * is_v1, *wanted]
+                now = [
+                    _Before(workload.cgroup, str(f), f.stat().st_ino, {n: (f / n).read_text() for n in names})
+                    for f in folders
+                ]
+                known = {before.folder for before in kept}
+                kept += [before for before in now if before.folder not in known]
+                self._save(kept)
+                for name, allowed in wanted.items():
+                    _narrow(now, name, allowed) if is_v1 else (top / name).write_text(show_list(allowed))
+            except OSError as error:
+                with contextlib.suppress(OSError):
+                    _restore(now)
+                raise WanledgerError(f"cannot write its cpuset: {error.strerror}") from None
+
+    def undo(self, is_chosen: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
+        """Each workload that was pinned and is still there, with what went wrong, if anything."""
+        with self._kept() as kept:
+            for workload in filter(is_chosen, dict.fromkeys(before.workload for before in kept)):
+                try:
+                    _restore([before for before in kept if before.workload == workload])
+                except OSError as error:
+                    yield workload, f"cannot write its cpuset: {error.strerror}"
+                else:
+                    kept[:] = [before for before in kept if before.workload != workload]
+                    self._save(kept)
+                    yield workload, ""
+
+    @contextlib.contextmanager
+    def _kept(self) -> Iterator[list[_Before]]:
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            with self._file.with_suffix(".lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                content = self._file.read_bytes() if self._file.exists() else b"[]"
+                yield [before for before in msgspec.json.decode(content, type=list[_Before]) if before.is_there]
+        except (OSError, msgspec.DecodeError) as error:
+            raise WanledgerError(f"cannot use {self._file}, which keeps what to undo: {error}") from None
+
+    def _save(self, kept: list[_Before]) -> None:
+        self._file.with_suffix(".part").write_bytes(msgspec.json.encode(kept))
+        self._file.with_suffix(".part").rename(self._file)
+
+
+def _enable_cpuset(tree: Path, top: Path) -> None:
+    for above in reversed([folder for folder in top.parents if folder.is_relative_to(tree)]):
+        if "cpuset" not in (above / "cgroup.subtree_control").read_text().split():
+            (above / "cgroup.subtree_control").write_text("+cpuset")
+
+
+def _narrow(cgroups: list[_Before], name: str, allowed: frozenset[int]) -> None:
+    """Parents come before their children. A child keeps a narrower set of its own, where some of that is allowed."""
+    for one in cgroups:
+        Path(one.folder, "cpuset.memory_migrate").write_text("1")
+    _move(cgroups, name, [read_list(one.values[name]) & allowed or allowed for one in cgroups])
+
+
+def _move(cgroups: list[_Before], name: str, sets: list[frozenset[int]]) -> None:
+    """Widens from the top and then narrows from below, so that no child is ever outside its parent."""
+    files = [Path(one.folder, name) for one in cgroups]
+    for file, numbers in zip(files, sets, strict=True):
+        file.write_text(show_list(read_list(file.read_text()) | numbers) + "\n")
+    for file, numbers in reversed(list(zip(files, sets, strict=True))):
+        file.write_text(show_list(numbers) + "\n")
+
+
+def _restore(cgroups: list[_Before]) -> None:
+    for name in ("cpuset.cpus", "cpuset.mems") if cgroups else ():
+        sets = [read_list(one.values[name]) for one in cgroups]
+        try:
+            _move(cgroups, name, sets)
+        except OSError:
+            # Cgroup v2 may refuse to empty a set that has tasks. Its parent's is what an empty one stood for.
+            if any(sets):
+                raise
+            folder = Path(cgroups[0].folder)
+            (folder / name).write_text((folder.parent / f"{name}.effective").read_text())
+    for one in cgroups:
+        if value := one.values.get("cpuset.memory_migrate"):
+            Path(one.folder, "cpuset.memory_migrate").write_text(value)

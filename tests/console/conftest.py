@@ -1,0 +1,53 @@
+"""The generated incident, with some names that try to be more than text."""
+
+import time
+
+import msgspec
+import pytest
+
+from tests.support.books import Books
+from tests.support.records import T0, flow, report
+from wanledger.alerts.feed import Feed
+from wanledger.alerts.watch import Watch
+from wanledger.console.server import serving_console
+from wanledger.core.records import encode
+from wanledger.lab.fleet import CONFIG, Fleet
+
+HOSTILE = ["<script>window.hacked=1</script><img src=x onerror=window.hacked=1>", "'; DROP TABLE attribution; --\\", "=cmd()\x1b[2J%{x}$a"]
+# A pricer in Chicago reads from New York and from a database beside it, and is called from both sites.
+PRICER = {"user": "pat", "workflow": "pricer", "local": "10.2.9.1"}
+MORE = [
+    report(*(flow(user="mal", workflow=name, received_bytes=(7 - n) * 10**8) for n, name in enumerate(HOSTILE))),
+    report(
+        flow(**PRICER, remote="10.1.9.5", port=443, received_bytes=5000),
+        flow(**PRICER, remote="10.2.9.2", port=5432, received_bytes=700, sent_bytes=100),
+        flow(**PRICER, remote="10.2.9.1", port=8000, received_bytes=11),
+        flow(**PRICER, role="server", remote="10.1.9.3", port=8000, sent_bytes=300),
+        flow(**PRICER, role="server", remote="10.2.9.4", port=8000, sent_bytes=20),
+        host="ch901",
+        addresses=["10.2.9.1"],
+        lost_bytes=5,
+        numa=[{"cgroup": "/job_7", "job": "7", "pinning": "none", "migration_ns": 10**9, "remote_faults": 9}],
+    ),
+    report(flow(user="tom", workflow="desk", local="10.1.9.3", remote="10.2.9.1", port=8000, received_bytes=300), host="ny903", addresses=["10.1.9.3"]),
+    b"not a record",
+]
+
+
+@pytest.fixture(scope="session")
+def incident(tmp_path_factory):
+    books = Books(tmp_path_factory.mktemp("incident"), CONFIG)
+    books.records = list(map(msgspec.json.decode, map(encode, Fleet().records())))
+    books.run("ingest", books.file([*books.records, *MORE]), status=1)
+    with books.pipeline() as pipeline:
+        watch = Watch(books.config, pipeline.lake, pipeline.database, Feed(books.config, pipeline.database, None), T0)
+        watch.turn(T0 + 75)
+        watch.close(time.time())
+        pipeline.load()
+    return books
+
+
+@pytest.fixture(scope="module")
+def url(incident):
+    with incident.pipeline() as pipeline, serving_console(incident.config, pipeline.database, "127.0.0.1:0") as url:
+        yield url

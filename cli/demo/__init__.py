@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from ...core.text import printable
+from ..console import console
 from ..options import CONFIG_NAME, DataOption
 
 _EXAMPLE = (
@@ -21,6 +22,7 @@ _EXAMPLE = (
 def demo(
     kafka: Annotated[bool, typer.Option("--kafka", help="Carry the records through a local Kafka broker.")] = False,
     nfs: Annotated[bool, typer.Option("--nfs", help="Play the incident over NFS, in a QEMU guest.")] = False,
+    serve: Annotated[bool, typer.Option("--console", help="Go on serving the console until stopped.")] = False,
     data: DataOption = Path("wanledger-demo"),
     config_file: Annotated[Path | None, typer.Option("--config", hidden=True)] = None,
 ) -> None:
@@ -47,10 +49,13 @@ def demo(
             span = book_generated_incident(commands)
         verdict = commands.run("verify").splitlines()[-1]
         print_summary(data, span)
-    print(f"wanledger verify: {verdict}.\n\nAsk the books yourself:\n  {printable(_query_command(data))}")
+    print(f"wanledger verify: {verdict}.\n\nSee the books in the console, or ask them yourself:")
+    print(f"  {printable(_command(data, 'console'))}\n  {printable(_command(data, 'query', _EXAMPLE))}", flush=True)
+    if serve:
+        console(None, data / CONFIG_NAME, data)
 
 
-def _query_command(data: Path) -> str:
+def _command(data: Path, name: str, *arguments: str) -> str:
     started_as = Path(sys.argv[0])
     if started_as.suffix == ".py":
         program = [sys.executable, "-m", "wanledger.cli"]
@@ -60,4 +65,4 @@ def _query_command(data: Path) -> str:
         program = [str(started_as.relative_to(Path.cwd()) if Path.cwd() in started_as.parents[1:] else started_as)]
     config = ["--config", str(data / CONFIG_NAME)] if "WANLEDGER_CONFIG" in os.environ else []
     as_root = ["sudo"] if "SUDO_USER" in os.environ else []
-    return shlex.join([*as_root, *program, "query", "--data", str(data), *config, _EXAMPLE])
+    return shlex.join([*as_root, *program, name, "--data", str(data), *config, *arguments])

@@ -1,6 +1,7 @@
 """Runs the product's own commands on the demo's data folder."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -80,6 +81,13 @@ class Commands:
     def await_start(self) -> None:
         sign = '"assigned"' if self.kafka else '"started"'
         self._await(lambda: sign in self._log.read_text(errors="replace"), "did not start")
+
+    def console_url(self) -> str:
+        def found() -> list[str]:
+            return re.findall(r'"message": "console", "url": "([^"]+)"', self._log.read_text(errors="replace"))
+
+        self._await(lambda: bool(found()), "serves no console")
+        return found()[0]
 
     def await_books(self, config: Config, span: Span, hosts: int) -> None:
         """Returns when `up` has every host's report and the switch's bytes for each window."""

@@ -23,6 +23,9 @@ _DEVICE = """
 snmp = {{ address = "127.0.0.1:{port}", community_env = "LAB_COMMUNITY" }}
 interval = "2500ms"
 refresh = "0s"
+
+[alerts]
+gap_for = "10s"
 """
 _PATIENCE_SECONDS = 60
 
@@ -50,6 +53,7 @@ def play_in_lab(commands: Commands) -> Span:
         for host, sensor in sensors.items():
             _await_sensor(host, sensor)
         commands.await_start()
+        say(f"The console is at {commands.console_url()} while the demo plays")
         span = _narrate(lab, incident)
         say("\nBooking the last window")
         commands.await_books(config, span, len(sensors))

@@ -38,6 +38,7 @@ def print_summary(data: Path, span: Span) -> None:
         busy = list(takewhile(lambda window: window["attributed_bytes"] >= least, windows[first:]))
         since, until = busy[0]["start"], busy[-1]["start"] + span.window
         owners = database.ask("demo_owners", since=span.since, busy_since=since, until=until)
+        alerts = database.ask("alerts", since=span.since, until=span.until)
 
     full = sum(window["utilization"] for window in busy) / len(busy)
     console.print(f"\nWho filled the link? ny -> chi ran at {full:.0%} from {clock(since)} to {clock(until)} UTC.\n")
@@ -48,6 +49,8 @@ def print_summary(data: Path, span: Span) -> None:
     if gaps := [window for window in windows if window["status"] == "gap"]:
         missing = show_bytes(sum(window["switch_bytes"] - window["attributed_bytes"] for window in gaps))
         console.print(f"The gap: the switch counted {missing} that no sensor saw and no service logged.")
+    for alert in sorted(alerts, key=lambda alert: alert["fired_at"]):
+        console.print(printable(f"Alert at {alert['fired_at'][11:19]}, {alert['kind']}. {alert['summary']}"))
 
 
 def _print(console: Console, table: Table) -> None:

@@ -33,7 +33,7 @@ function chart(label, height, draw) {
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
       font: { color, family: fontFamily, size: 12 },
-      hoverlabel: { bgcolor: backgroundColor, bordercolor: borderTopColor, font: { color }, namelength: -1 },
+      hoverlabel: { bgcolor: backgroundColor, bordercolor: borderTopColor, font: { color }, align: "left" },
     };
     const plot = (traces, more) => Plotly.newPlot(node, traces, { ...layout, ...more }, { displayModeBar: false, responsive: true, doubleClick: false, showTips: false });
     return draw(plot, { ink: color, grid: borderTopColor });
@@ -52,11 +52,17 @@ export function stacked(found, series, onZoom, onPick) {
     name: short(name),
     mode: "lines",
     line: { shape: "hv", ...line },
-    text: closed(rates).map(rate),
-    hoverinfo: "text+name",
+    hoverinfo: "skip",
   });
+  const told = (n) => {
+    const bands = series.filter((one) => one.rates[n]).slice(0, 12);
+    const lines = bands.map((one) => `<span style="color:${one.colour}">■</span> ${short(one.name)}: ${rate(one.rates[n])}`);
+    return [`<b>${time(x[n])}</b>`, ...(found.switch ? [`the switch: ${rate(found.switch[n])}`] : []), ...lines].join("<br>");
+  };
+  // One unseen point in the middle of each step carries its figures.
+  const middles = x.slice(1).map((end, n) => (x[n] + end) / 2);
+  const figures = { x: middles, y: middles.map(() => 0), text: middles.map((_, n) => told(n)), mode: "none", hoverinfo: "text", showlegend: false };
   return chart("Traffic over time. The table below has the same figures.", 380, async (plot, { ink, grid }) => {
-    const clock = { ...trace("", x.slice(1).fill(0), { width: 0 }), text: x.map(time), hoverinfo: "text", showlegend: false };
     const bands = series.map((one) => ({
       ...trace(one.name, one.rates, { width: 0, color: one.colour }),
       stackgroup: "booked",
@@ -67,12 +73,13 @@ export function stacked(found, series, onZoom, onPick) {
     if (found.switch) lines.push(trace("the switch", found.switch, { width: 2, color: ink }));
     if (found.capacity) lines.push(trace("capacity", x.slice(1).fill(found.capacity), { width: 1.5, color: "#d64545", dash: "dash" }));
     const tickvals = x.filter((_, n) => n % Math.ceil(x.length / 8) === 0);
-    const node = await plot([...bands, ...lines, clock], {
+    const node = await plot([...bands, ...lines, figures], {
       margin: { l: 72, r: 24, t: 30, b: 30 },
-      hovermode: "x unified",
+      hovermode: "x",
+      hoverdistance: -1,
       legend: { orientation: "h", x: 0, y: 1.1, traceorder: "normal", itemclick: false, itemdoubleclick: false },
-      xaxis: { range: [since, until], tickvals, ticktext: tickvals.map((at) => tick(at, found)), showgrid: false, zeroline: false, unifiedhovertitle: { text: " " }, spikethickness: 1 },
-      yaxis: { rangemode: "tozero", fixedrange: true, tickformat: "~s", ticksuffix: "bps ", gridcolor: grid, zeroline: false },
+      xaxis: { range: [since, until], tickvals, ticktext: tickvals.map((at) => tick(at, found)), ticklabelstandoff: 8, showgrid: false, zeroline: false, hoverformat: " " },
+      yaxis: { rangemode: "tozero", fixedrange: true, tickformat: "~s", ticksuffix: "bps", ticklabelstandoff: 6, gridcolor: grid, zeroline: false },
     });
     node.on("plotly_relayout", (to) => "xaxis.range[0]" in to && onZoom(Math.floor(to["xaxis.range[0]"]), Math.ceil(to["xaxis.range[1]"])));
     node.on("plotly_click", ({ event }) => {

@@ -13,7 +13,11 @@ from wanledger.console.server import serving_console
 from wanledger.core.records import encode
 from wanledger.lab.fleet import CONFIG, Fleet
 
-HOSTILE = ["<script>window.hacked=1</script><img src=x onerror=window.hacked=1>", "'; DROP TABLE attribution; --\\", "=cmd()\x1b[2J%{x}$a"]
+HOSTILE = [
+    "<script>window.hacked=1</script><img src=x onerror=window.hacked=1>",
+    "'; DROP TABLE attribution; --\\",
+    "=cmd()\x1b[2J%{x}$a",
+]
 # A pricer in Chicago reads from New York and from a database beside it, and is called from both sites.
 PRICER = {"user": "pat", "workflow": "pricer", "local": "10.2.9.1"}
 MORE = [
@@ -29,7 +33,11 @@ MORE = [
         lost_bytes=5,
         numa=[{"cgroup": "/job_7", "job": "7", "pinning": "none", "migration_ns": 10**9, "remote_faults": 9}],
     ),
-    report(flow(user="tom", workflow="desk", local="10.1.9.3", remote="10.2.9.1", port=8000, received_bytes=300), host="ny903", addresses=["10.1.9.3"]),
+    report(
+        flow(user="tom", workflow="desk", local="10.1.9.3", remote="10.2.9.1", port=8000, received_bytes=300),
+        host="ny903",
+        addresses=["10.1.9.3"],
+    ),
     b"not a record",
 ]
 

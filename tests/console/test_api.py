@@ -24,22 +24,42 @@ def get(url, route, status=200, **parameters):
 
 def test_who_has_the_figures_of_the_books_and_the_stack_meets_the_switchs_line(url, incident):
     found = get(url, "who", **WAY, limit=2, since=T0, until=T0 + 480)
-    by_window = f"SELECT sum(bytes) AS n FROM attribution WHERE src_site = 'ny' AND dst_site = 'chi' AND window_start >= {T0}"
-    eric = [row["n"] for row in incident.query(f"{by_window} AND user = 'eric' GROUP BY window_start ORDER BY window_start")]
+    by_window = (
+        f"SELECT sum(bytes) AS n FROM attribution WHERE src_site = 'ny' AND dst_site = 'chi' AND window_start >= {T0}"
+    )
+    eric = [
+        row["n"] for row in incident.query(f"{by_window} AND user = 'eric' GROUP BY window_start ORDER BY window_start")
+    ]
     first = found["rows"][0]
-    assert (first["key"], first["bytes"], first["bytes_before"]) == ({"user": "eric", "workflow": "trade_simulation"}, sum(eric), 0)
+    assert (first["key"], first["bytes"], first["bytes_before"]) == (
+        {"user": "eric", "workflow": "trade_simulation"},
+        sum(eric),
+        0,
+    )
     assert first["rates"] == [size * 8 / 60 for size in [*eric, 0, 0, 0, 0]]
-    assert (first["peak"], first["p95"], first["average"]) == (max(eric) * 8 / 60, max(eric) * 8 / 60, sum(eric) * 8 / 480)
-    assert found["bytes"] == incident.query(by_window)[0]["n"] == sum(row["bytes"] for row in (*found["rows"], found["other"]))
+    assert (first["peak"], first["p95"], first["average"]) == (
+        max(eric) * 8 / 60,
+        max(eric) * 8 / 60,
+        sum(eric) * 8 / 480,
+    )
+    assert (
+        found["bytes"]
+        == incident.query(by_window)[0]["n"]
+        == sum(row["bytes"] for row in (*found["rows"], found["other"]))
+    )
     assert found["changes"][0]["key"] == first["key"]
     stack = map(sum, zip(found["framing"], *(row["rates"] for row in (*found["rows"], found["other"])), strict=True))
-    unexplained = [round((switch - booked) / found["capacity"], 2) for switch, booked in zip(found["switch"], stack, strict=True)]
+    unexplained = [
+        round((switch - booked) / found["capacity"], 2) for switch, booked in zip(found["switch"], stack, strict=True)
+    ]
     assert unexplained[1:] == [0, 0, 0, 0, 0.4, 0.4, 0]
 
 
 @pytest.mark.parametrize("by", ["user", "job,source", "host"])
 def test_a_month_by_hours_has_the_same_sums_as_an_hour_by_windows(url, by):
-    hour, month = (get(url, "who", by=by, since=since, until="2026-03-03") for since in ("2026-03-02T10:00:00Z", "2026-02-01"))
+    hour, month = (
+        get(url, "who", by=by, since=since, until="2026-03-03") for since in ("2026-03-02T10:00:00Z", "2026-02-01")
+    )
     assert (hour["step"], month["step"]) == (300, 7200)
     assert [(row["key"], row["bytes"]) for row in hour["rows"]] == [(row["key"], row["bytes"]) for row in month["rows"]]
 
@@ -50,8 +70,12 @@ def test_coverage_shows_the_worst_of_a_step_and_unknown_is_never_good(url):
 
     assert statuses() == ["ok"] * 9 + ["gap"] * 2 + ["ok"]
     assert statuses(since=T0 - 300, until=T0 + 600, steps=3) == ["unknown", "ok", "gap"]
-    [cause] = get(url, "causes", **WAY, since=T0 + 300, until=T0 + 420)["causes"]
-    assert (cause["cause"], cause["bytes"]) == ("unwatched", pytest.approx(2 * 0.4 * 75e9, rel=0.001))
+    found = get(url, "causes", **WAY, since=T0 + 300, until=T0 + 420)["causes"]
+    assert [(cause["cause"], cause["names"]) for cause in found] == [
+        ("unwatched", []),
+        ("silent_hosts", ["ch234", "ch901"]),
+    ]
+    assert sum(cause["bytes"] for cause in found) == pytest.approx(2 * 0.4 * 75e9, rel=0.001)
 
 
 def test_a_workflow_has_its_callers_and_what_a_move_would_add_and_remove(url):
@@ -64,7 +88,12 @@ def test_a_workflow_has_its_callers_and_what_a_move_would_add_and_remove(url):
         ("itself", "chi", "chi", "10.2.9.1:8000", 11),
     ]
     move = found["move"]
-    assert [move[key] for key in ("wan_bytes_now", "removed_bytes", "added_bytes", "wan_bytes_after")] == [5300, 5300, 820, 820]
+    assert [move[key] for key in ("wan_bytes_now", "removed_bytes", "added_bytes", "wan_bytes_after")] == [
+        5300,
+        5300,
+        820,
+        820,
+    ]
     assert [edge["other"] for edge in move["move_with_it"]] == ["10.2.9.2:5432", "10.2.9.4"]
     assert [way["source"] for way in get(url, "workflow", name="train_alpha")["ways"]] == ["dupedog", "nfs"]
 
@@ -81,7 +110,9 @@ def test_links_and_health_show_the_alert_the_silent_and_the_rejects(url):
 
 def test_names_stay_text_in_sql_and_csv(url):
     for name in HOSTILE:
-        assert [row["key"] for row in get(url, "who", only=f"workflow={name}")["rows"]] == [{"user": "mal", "workflow": name}]
+        assert [row["key"] for row in get(url, "who", only=f"workflow={name}")["rows"]] == [
+            {"user": "mal", "workflow": name}
+        ]
         assert len(get(url, "workflow", name=name)["edges"]) == 1
     rows = get(url, "who", only="user=mal", format="csv")
     assert [row["workflow"] for row in rows] == [*HOSTILE[:2], f"'{HOSTILE[2]}"]
@@ -116,15 +147,26 @@ def test_beyond_loopback_it_needs_a_token_or_a_proxy(incident, url, monkeypatch)
         return parse_config(f"{CONFIG}[console]\n{settings}")
 
     def statuses(settings, *tries):
-        with incident.pipeline() as pipeline, serving_console(configured(settings), pipeline.database, "127.0.0.1:0") as own:
+        with (
+            incident.pipeline() as pipeline,
+            serving_console(configured(settings), pipeline.database, "127.0.0.1:0") as own,
+        ):
             return [requests.get(f"{own}api/v1/meta", **options).status_code for options in tries]
 
     with pytest.raises(UsageError, match=r"may listen on 0\.0\.0\.0 only with console\.token_env"):
         Access(incident.config.console, "0.0.0.0")
     assert requests.get(url, headers={"Host": "rebound.example"}).status_code == 403
     monkeypatch.setenv("TOKEN", "let-me-in")
-    bearer, person = {"headers": {"Authorization": "Bearer let-me-in"}}, {"headers": {"X-User": "mei", "X-Forwarded-For": "10.0.0.1"}}
-    assert statuses('token_env = "TOKEN"', {}, {"auth": ("a", "no")}, {"auth": ("a", "let-me-in")}, bearer) == [401, 401, 200, 200]
+    bearer, person = (
+        {"headers": {"Authorization": "Bearer let-me-in"}},
+        {"headers": {"X-User": "mei", "X-Forwarded-For": "10.0.0.1"}},
+    )
+    assert statuses('token_env = "TOKEN"', {}, {"auth": ("a", "no")}, {"auth": ("a", "let-me-in")}, bearer) == [
+        401,
+        401,
+        200,
+        200,
+    ]
     assert statuses('identity_header = "X-User"\ntrusted_proxies = ["127.0.0.1"]', {}, person) == [403, 200]
     assert statuses('identity_header = "X-User"\ntrusted_proxies = ["10.0.0.1"]', person) == [403]
 

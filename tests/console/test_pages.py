@@ -14,7 +14,7 @@ from tests.support.records import T0
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 WHO = "view=who&link=ny-chi&from=ny"
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=15_000)
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +94,11 @@ def test_dragging_zooms_a_click_drills_down_and_the_url_has_it_all(page):
     expect(page.locator(".title")).to_contain_text("04:25:00 to 04:29:00")
     with page.expect_download() as download:
         page.get_by_text("Export CSV").click()
-    assert download.value.path().read_text().startswith("source,detail,bytes,share,average,peak,p95,bytes_before\nnfs,/data,")
+    assert (
+        download.value.path()
+        .read_text()
+        .startswith("source,detail,bytes,share,average,peak,p95,bytes_before\nnfs,/data,")
+    )
 
 
 def test_the_heatmap_works_by_keyboard_and_reads_without_colour(page):
@@ -108,7 +112,7 @@ def test_the_heatmap_works_by_keyboard_and_reads_without_colour(page):
 
 
 def test_names_stay_text_in_tables_and_charts(page):
-    main = visit(page, "view=who&only=user=mal")
+    main = visit(page, f"view=who&only=user=mal&since={T0}&until={T0 + 60}")
     expect(main).to_contain_text(HOSTILE[0])
     page.locator(".nsewdrag").hover()
     expect(page.locator(".hoverlayer")).to_contain_text("<script>")
@@ -119,7 +123,9 @@ def test_names_stay_text_in_tables_and_charts(page):
 
 def test_it_refreshes_by_itself_and_says_when_it_cannot_or_has_nothing(page):
     page.clock.install()
-    expect(visit(page, f"{WHO}&since=2020-01-01&until=2020-01-02")).to_contain_text("Nothing is booked here in this time")
+    expect(visit(page, f"{WHO}&since=2020-01-01&until=2020-01-02")).to_contain_text(
+        "Nothing is booked here in this time"
+    )
     expect(page.locator("#notice")).to_contain_text("The books end at 2026-03-02 10:33:00")
     page.route("**/api/**", lambda route: route.abort())
     page.clock.fast_forward(31_000)

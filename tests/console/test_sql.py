@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -31,11 +33,15 @@ ANSWERS = [
 
 
 def test_each_recipe_of_the_cookbook_answers_its_question(incident):
-    for (question, sql), rows, wanted in zip(RECIPES, incident.queries(*(sql for _, sql in RECIPES)), ANSWERS, strict=True):
+    for (question, sql), rows, wanted in zip(
+        RECIPES, incident.queries(*(sql for _, sql in RECIPES)), ANSWERS, strict=True
+    ):
         assert wanted.items() <= rows[0].items(), (question, sql)
 
 
-@pytest.mark.parametrize("file", sorted((CHECKOUT / "infra/grafana/dashboards").glob("*.json")), ids=lambda file: file.stem)
+@pytest.mark.parametrize(
+    "file", sorted((CHECKOUT / "infra/grafana/dashboards").glob("*.json")), ids=lambda file: file.stem
+)
 def test_each_grafana_panel_gives_rows(incident, file):
     dashboard = json.loads(file.read_text())
     texts = [target["rawSql"] for panel in dashboard["panels"] for target in panel["targets"]]
@@ -75,8 +81,9 @@ def test_clickhouses_own_iceberg_reader_gets_the_same_sums_from_the_files(incide
     folder, metadata = table.location().removeprefix("file://"), table.metadata_location.partition("/attribution/")[2]
     sums = "SELECT user, source, sum(bytes) AS n FROM {} GROUP BY ALL ORDER BY ALL"
     source = f"icebergLocal('{folder}', SETTINGS iceberg_metadata_file_path = '{metadata}')"
-    theirs, ours = incident.queries(sums.format(source), sums.format("attribution"))
-    assert theirs == ours != []
+    alone = [sys.executable, "-m", "chdb", sums.format(source), "JSONEachRow"]
+    theirs = subprocess.run(alone, cwd=incident.data, capture_output=True, check=True).stdout
+    assert list(map(json.loads, theirs.splitlines())) == incident.query(sums.format("attribution")) != []
 
 
 @pytest.mark.parametrize("retention", ['detail = "1d"', 'detail = "1d"\nhourly = "2d"'])

@@ -129,8 +129,11 @@ def structs_in(info):
         yield from structs_in(member)
 
 
+PAGES = ("config", "sensor", "names", "numa", "switches", "logs", "alerts", "console")
+
+
 def test_the_docs_name_every_key():
-    text = "".join((DOCS / f"{page}.md").read_text() for page in ("config", "sensor", "switches", "logs"))
+    text = "".join((DOCS / f"{page}.md").read_text() for page in PAGES)
     assert [key for key in keys_of(Config) if not re.search(rf"`([\w.]+\.)?{key}`|\[{key}[].]", text)] == []
 
 
@@ -152,3 +155,10 @@ def test_any_value_for_any_key_is_accepted_or_refused_by_name(number, value):
         parse_config("\n".join(lines))
     except UsageError as refusal:
         assert key in str(refusal)  # noqa: PT017
+
+
+@pytest.mark.parametrize("page", ["switches", "alerts"])
+def test_the_other_pages_examples_are_valid(page):
+    examples = re.findall(r"```toml\n(.*?)```", (DOCS / f"{page}.md").read_text(), re.DOTALL)
+    config = parse_config("[sites]\n" + "".join(examples))
+    assert config.devices or config.throttle

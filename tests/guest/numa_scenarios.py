@@ -1,6 +1,7 @@
 """Run in the two-node guest: a job is left alone, half pinned, pinned and unpinned. Prints what was seen."""
 
 import json
+import platform
 import subprocess
 import sys
 import time
@@ -150,7 +151,9 @@ def main():
         the_story(sensors, results, Path(sys.argv[1]))
     BALANCING.write_text("0")
     watching(results)
-    on_v1(results)
+    # Debian's 6.12 is built without the cpuset controller of v1.
+    if platform.release().startswith("6.1."):
+        on_v1(results)
     json.dump(results, sys.stdout)
 
 

@@ -20,7 +20,9 @@ def test_the_prometheus_rules_fire_when_they_should():
 
 def test_the_docs_and_the_rules_name_the_metrics_that_there_are():
     def names(*files):
-        return {name for file in files for name in re.findall(r"\b(?:wanledger|ebpf_exporter)_[a-z_]+", file.read_text())}
+        return {
+            name for file in files for name in re.findall(r"\b(?:wanledger|ebpf_exporter)_[a-z_]+", file.read_text())
+        }
 
     defined = names(*(path for folder in ("core", "sensors") for path in (CHECKOUT / folder).rglob("metrics.py")))
     assert len(defined) > 20

@@ -86,6 +86,9 @@ def test_real_packets_are_booked_to_their_causes_and_match_the_switch(tmp_path, 
     assert booked("filer:") == booked("root:") == 0
 
     assert re.search(r"share\n +eric +trade_simulation", demo.stdout)
+    assert re.search(r"link_saturated\. The link is at \d+%: eric:trade_simulation", demo.stdout)
+    assert "Likely: traffic between hosts that have no sensor" in " ".join(demo.stdout.split())
+    assert "The console is at http://127.0.0.1:" in demo.stderr
     assert "the books agree" in run(*WANLEDGER, "verify", "--data", data).stdout
     assert "trade_simulation" in run_the_printed_query(demo.stdout)
 

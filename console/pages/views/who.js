@@ -41,6 +41,7 @@ export default async function who(meta) {
     row.key ? el("a", { href: drill(row) }, label(row)) : "other",
     row.key?.workflow && el("a", { class: "faint", href: view("workflow", { name: row.key.workflow, user: row.key.user }) }, " (dependencies)"),
   ].filter(Boolean);
+  const hasPast = meta.books?.since < found.since;
   const columns = {
     [by.replaceAll(",", " · ")]: name,
     ">Share": (row) => percent(row.share, 1),
@@ -48,7 +49,7 @@ export default async function who(meta) {
     ">Average": (row) => rate(row.average),
     ">Peak": (row) => rate(row.peak),
     ">95th": (row) => rate(row.p95),
-    ">Change": (row) => (row.key ? change(row) : ""),
+    ">Change": (row) => (row.key && hasPast ? change(row) : "–"),
   };
   const changes = { "Against the period before": (row) => el("a", { href: drill(row) }, label(row)), ">By": (row) => `${row.bytes > row.bytes_before ? "+" : ""}${bytes(row.bytes - row.bytes_before)}` };
   const hint = `Steps of ${duration(found.step)}. Drag to zoom; click a band to drill down.`;
@@ -63,7 +64,7 @@ export default async function who(meta) {
       "div",
       { class: "wide-narrow" },
       card("", table(columns, [...found.rows, ...(found.other ? [found.other] : [])], "The switch counted traffic, but none of it is booked.")),
-      card("What changed", table(changes, found.changes, "Nothing.")),
+      card("What changed", table(changes, hasPast ? found.changes : [], hasPast ? "Nothing." : "The books have no period before this one. Zoom in to compare.")),
     ),
   ];
 }

@@ -1,6 +1,5 @@
 """The time of a commit as a table grows to 1,000 commits, beside pyiceberg's own append with its defaults."""
 
-import argparse
 import statistics
 import tempfile
 import time
@@ -25,7 +24,7 @@ def timed(work, *arguments):
     return time.perf_counter() - start
 
 
-def main(commits, folder):
+def run(commits, folder):
     lake = Lake(parse_config(CONFIG), folder)
     lake.create_missing()
     catalog = SqlCatalog("peer", uri=f"sqlite:///{folder}/peer.db", warehouse=f"file://{folder}/peer")
@@ -44,8 +43,6 @@ def main(commits, folder):
     assert sum(lake.view(TOTALS).read(0, 2**62)["bytes"].to_pylist()) == 100 * commits
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--commits", type=int, default=1000)
+def main():
     with tempfile.TemporaryDirectory() as scratch:
-        main(parser.parse_args().commits, Path(scratch))
+        run(1000, Path(scratch))

@@ -4,7 +4,6 @@ The peer is a fixed piece of work, `json.loads` of the same lines, timed beside 
 growth with history apart from how busy the machine is.
 """
 
-import argparse
 import json
 import statistics
 import tempfile
@@ -32,7 +31,7 @@ def resident_mib():
     return next(int(line.split()[1]) for line in Path("/proc/self/status").open() if "RssAnon" in line) / 1024
 
 
-def main(days, folder):
+def run(days, folder):
     config, fleet = parse_config(CONFIG), Fleet(hosts=10, flows=10, windows=days * 1440)
     ours, theirs, memory = [], [], []
     print("day  booking ms  x json.loads  heap MiB  files")
@@ -60,8 +59,6 @@ def main(days, folder):
     return verdict.clean
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=30)
+def main():
     with tempfile.TemporaryDirectory() as scratch:
-        raise SystemExit(not main(parser.parse_args().days, Path(scratch)))
+        assert run(30, Path(scratch)), "the books are wrong"

@@ -1,8 +1,9 @@
-"""`wanledger config`."""
+"""`wanledger config` and `wanledger init`."""
 
 import json
 import sys
 from collections.abc import Iterator
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ..core.settings import Network
 from ..core.text import printable
 from ..core.units import Quantity, show_rate
 from ..sensors.switches.names import maybe_doubled
-from .options import DEFAULT_DATA, ConfigOption, DataOption, find_config
+from .options import CONFIG_NAME, DEFAULT_DATA, ConfigOption, DataOption, find_config
 
 app = typer.Typer(help="Check or show the configuration.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -40,6 +41,19 @@ def dump(config_file: ConfigOption = None, data: DataOption = DEFAULT_DATA) -> N
         # These are passed to pyiceberg as they are, and any of them may be a secret.
         plain["iceberg"]["properties"] = dict.fromkeys(plain["iceberg"]["properties"], "***")
     print(redact(json.dumps(plain, indent=2, ensure_ascii=False)))
+
+
+def init(config_file: ConfigOption = None, data: DataOption = DEFAULT_DATA) -> None:
+    """Write a commented configuration to start from: wanledger.toml here, or the file that --config names."""
+    path = config_file or Path(CONFIG_NAME)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(files("wanledger.core").joinpath("first.toml").read_bytes())
+    except OSError as error:
+        cause = "it is there already, and is left as it is" if path.is_file() else error.strerror
+        raise UsageError(f"cannot write {path}: {cause}") from None
+    print(printable(f"wrote {path}: put your sites in it, then run `wanledger config check`"))
 
 
 def _plain(config: Config) -> Any:

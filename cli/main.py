@@ -1,5 +1,6 @@
 """The `wanledger` command."""
 
+import gc
 import io
 import logging
 import os
@@ -40,6 +41,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    config.init,
     up.up,
     sensor.sensor,
     sensor.doctor,
@@ -93,6 +95,8 @@ def _status() -> int:
 
 
 def main() -> None:
+    # Collecting after each 700 new objects, as is usual, is a fifth of the time that the libraries take to import.
+    gc.set_threshold(20_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the locale cannot spell must not end the command.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,5 +1,4 @@
 import os
-import subprocess
 import uuid
 from contextlib import ExitStack
 
@@ -7,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.books import CASES_CONFIG, Books
-from tests.support.needs import needed
+from tests.support.needs import docker_runs, needed
 from tests.support.receiver import receiver
 from tests.support.story import Story
 from wanledger.core import health
@@ -22,13 +21,6 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name in ("guest", "lab", "sensors") or "lab" in item.fixturenames:
             item.add_marker("lab")
-
-
-def docker_runs():
-    try:
-        return subprocess.run(["docker", "info"], capture_output=True, timeout=20, check=False).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
-        return False
 
 
 @pytest.fixture(scope="session")

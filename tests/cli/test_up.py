@@ -3,6 +3,7 @@ import re
 import socket
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -47,7 +48,8 @@ def test_up_gives_every_window_its_rows_tells_how_it_is_and_stops_cleanly(new_bo
     documented = "".join(path.read_text() for path in Path(__file__).parents[2].glob("docs/*.md"))
     names = [family.name for family in text_string_to_metric_families(up.get("/metrics")[1])]
     assert [name for name in names if re.match("wanledger.*(?<!_created)$", name) and name not in documented] == []
-    assert listening(up.process.pid) == [f"0100007F:{up.port:04X}"]
+    ports = up.port, urlsplit(up.events("console")[0]["url"]).port
+    assert sorted(listening(up.process.pid)) == sorted(f"0100007F:{port:04X}" for port in ports)
     up.stop()
     assert all({"time", "level", "message"} <= json.loads(line).keys() for line in up.log.splitlines())
 

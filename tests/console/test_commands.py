@@ -13,7 +13,8 @@ def rows(books, *arguments):
 
 def test_top_gives_the_columns_and_bytes_largest_first_with_until_left_out(incident):
     span = f"window_start >= {T0} AND window_start < {T0 + 120}"
-    sql = f"SELECT user, source, sum(bytes) AS bytes FROM attribution WHERE {span} AND {{}} GROUP BY ALL ORDER BY bytes DESC, user"
+    sql = f"SELECT user, source, sum(bytes) AS bytes FROM attribution WHERE {span} AND {{}} GROUP BY ALL"
+    sql += " ORDER BY bytes DESC, user"
     arguments = [
         "top",
         "--link",

@@ -61,7 +61,7 @@ def test_each_grafana_panel_gives_rows(incident, file):
 def test_every_column_that_is_booked_has_a_comment_and_every_view_is_in_the_docs(incident):
     uncommented, views = incident.queries(
         "SELECT table, name FROM system.columns WHERE database = 'wanledger' AND comment = '' "
-        "AND table IN ('attribution', 'attribution_hourly', 'attribution_daily', 'coverage_revisions', 'numa', 'rejects')",
+        "AND (table LIKE 'attribution%' OR table IN ('coverage_revisions', 'numa', 'rejects'))",
         "SELECT name FROM system.tables WHERE database = 'wanledger'",
     )
     assert uncommented == []

@@ -335,3 +335,20 @@ def test_doctor_runs_the_self_test_and_names_what_is_missing(client):
     unprivileged = client.start(command[:-2], user="eric", stdout=subprocess.PIPE)
     assert "FAILS host        the sensor lacks CAP_BPF" in unprivileged.communicate()[0]
     assert unprivileged.returncode == 1
+
+
+def test_it_runs_as_a_user_of_its_own_with_the_capabilities_of_its_unit(client):
+    unit = (Path(__file__).parents[2] / "infra/systemd/wanledger-sensor.service").read_text()
+    listed = unit.partition("AmbientCapabilities=")[2].partition("\n")[0].lower().replace("cap_", "+").split()
+    # The last is for the checkout, which may lie in a folder of root's.
+    granted = ",".join([*listed, "+dac_read_search"])
+    as_user = [
+        "setpriv",
+        "--reuid=61100",
+        "--regid=61100",
+        "--clear-groups",
+        f"--inh-caps={granted}",
+        f"--ambient-caps={granted}",
+    ]
+    command = [*as_user, *WANLEDGER, "doctor", "--cgroup", client.cgroup]
+    assert "ok    self-test" in client.run(command)

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import urllib.error
 import urllib.request
 from collections import Counter
@@ -15,6 +16,7 @@ from confluent_kafka import Producer
 from prometheus_client.parser import text_string_to_metric_families
 from pyiceberg.catalog.sql import SqlCatalog
 
+from tests.support.forks import Fork
 from tests.support.needs import eventually
 from wanledger.core.config import parse_config
 from wanledger.lab.jars import free_port
@@ -64,14 +66,25 @@ def summary(attribution, coverage, service_check):
     }
 
 
+def launch(command, environment, stdin, stdout, stderr):
+    """As a fork, unless it is another installation, or is to start Python in another way."""
+    settings = [name for name in environment if name.startswith(("PYTHON", "LANG", "LC_", "TZ"))]
+    if command[0] in (*WANLEDGER, sys.executable) and all(
+        environment[name] == os.environ.get(name) for name in settings
+    ):
+        return Fork(command, environment, stdin, stdout, stderr)
+    with Path(stdin).open("rb") as given, stdout.open("ab") as output, stderr.open("ab") as errors:
+        return subprocess.Popen(command, stdin=given, stdout=output, stderr=errors, env=environment)
+
+
 class Running:
     """A command that runs until it is stopped."""
 
     def __init__(self, command, log, environment):
         self.port, self.log_file = free_port(), log
-        with log.open("wb") as output:
-            environment = {**os.environ, "WANLEDGER_LISTEN": f"127.0.0.1:{self.port}", **environment}
-            self.process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
+        log.write_bytes(b"")
+        environment = {**os.environ, "WANLEDGER_LISTEN": f"127.0.0.1:{self.port}", **environment}
+        self.process = launch(command, environment, os.devnull, log, log)
 
     @property
     def log(self):
@@ -131,8 +144,14 @@ class Books:
     def run(self, *arguments, status=0, stdin=None, program=WANLEDGER, environment=None):
         environment = {**os.environ, **self.environment, **(environment or {})}
         command = self.command(*arguments, program=program)
-        done = subprocess.run(command, input=stdin, capture_output=True, env=environment, check=False)
-        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        if stdin is not None:
+            done = subprocess.run(command, input=stdin, capture_output=True, env=environment, check=False)
+            done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                files = Path(folder, "output"), Path(folder, "errors")
+                code = launch(command, environment, os.devnull, *files).wait()
+                done = subprocess.CompletedProcess(command, code, *(file.read_bytes().decode() for file in files))
         assert status is None or done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         return done

@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,4 +42,13 @@ def shared(name):
 
 
 def program(name, package):
-    return shutil.which(name) or missing(f"{name} is not installed: it is in the package {package}")
+    """`./dev test` keeps those from conda-forge in the checkout."""
+    places = os.pathsep.join([str(Path(__file__).parents[2] / ".cache/conda/bin"), os.environ["PATH"]])
+    return shutil.which(name, path=places) or missing(f"{name} is not installed: it is in the package {package}")
+
+
+def docker_runs():
+    try:
+        return subprocess.run(["docker", "info"], capture_output=True, timeout=20, check=False).returncode == 0
+    except (OSError, subprocess.TimeoutExpired):
+        return False

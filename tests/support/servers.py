@@ -4,7 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.needs import needed
+from pyarrow.fs import S3FileSystem
+
+from tests.support.needs import needed, program
 from wanledger.lab.jars import classpath, free_port, java, start_server, stop_server
 
 HERE = Path(__file__).parent
@@ -42,11 +44,50 @@ class Server:
         stop_server(self._process)
 
 
-class RestCatalog(Server):
+# With explicit keys, and no client may go looking for others.
+S3_KEYS = {"AWS_ACCESS_KEY_ID": "ledger", "AWS_SECRET_ACCESS_KEY": PASSWORD, "AWS_REGION": "us-east-1"}
+S3_KEYS["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+class ObjectStorage(Server):
+    """SeaweedFS on loopback, with the bucket `wanledger`. It takes its keys from the environment."""
+
     def __init__(self, folder):
         super().__init__(folder)
+        self.url = f"http://127.0.0.1:{self.port}"
+        ports = [
+            f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")
+        ]
+        self.command = [
+            "setpriv",
+            "--pdeathsig",
+            "KILL",
+            program("weed", "seaweedfs, of conda-forge"),
+            "server",
+            *ports,
+        ]
+        self.command += [
+            f"-dir={folder}",
+            "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
+            "-master.peers=none",
+            "-master.telemetry=false",
+        ]
+        self.command += ["-master.volumeSizeLimitMB=64", "-volume.max=100", "-s3", f"-s3.port={self.port}"]
+        self.command += [f"-s3.port.grpc={free_port()}", "-s3.port.iceberg=0"]
+
+    def start(self):
+        super().start()
+        keys = {"access_key": "ledger", "secret_key": PASSWORD, "region": "us-east-1"}
+        S3FileSystem(endpoint_override=self.url, allow_bucket_creation=True, **keys).create_dir("wanledger")
+
+
+class RestCatalog(Server):
+    def __init__(self, folder, *s3_url):
+        super().__init__(folder)
         with needed():
-            self.command = java(classpath(HERE / "rest_catalog.xml"), HERE / "RestCatalog.java", str(self.port), folder)
+            jars = classpath(HERE / "rest_catalog.xml")
+        self.command = java(jars, HERE / "RestCatalog.java", str(self.port), folder, *s3_url)
 
     def table(self, namespace="wanledger"):
         return f'\n[iceberg]\nurl = "http://127.0.0.1:{self.port}"\nnamespace = "{namespace}"\n'

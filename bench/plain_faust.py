@@ -1,0 +1,27 @@
+"""The peer: a plain Faust job that adds one flow a message to a windowed table. Prints its messages a second."""
+
+import os
+import sys
+import time
+
+import faust
+
+broker, count, folder = sys.argv[1], int(sys.argv[2]), sys.argv[3]
+app = faust.App(
+    "plain", broker=f"kafka://{broker}", store="memory://", web_enabled=False, datadir=folder, topic_partitions=1
+)
+totals = app.Table("totals", default=int, partitions=1).tumbling(60, expires=600)
+
+
+@app.agent(app.topic("plain-flows", value_serializer="json"))
+async def add(flows):
+    seen, began = 0, 0
+    async for flow in flows:
+        began = began or time.perf_counter()
+        totals[f"{flow['user']}:{flow['workflow']}:{flow['remote']}"] += flow["sent_bytes"] + flow["received_bytes"]
+        if (seen := seen + 1) == count:
+            print(count / (time.perf_counter() - began), file=sys.__stdout__, flush=True)
+            os._exit(0)
+
+
+faust.Worker(app, loglevel="crit", quiet=True, redirect_stdouts=False).execute_from_commandline()

@@ -51,8 +51,8 @@ def plain_faust(address, folder):
     for flow in flows[:PEER_FLOWS]:
         sender.send("plain-flows", json.dumps(flow).encode())
     sender.confirm()
-    command = [sys.executable, Path(__file__).with_name("plain_faust.py"), address, str(PEER_FLOWS), folder]
-    return float(subprocess.run(command, capture_output=True, check=True, timeout=600).stdout.split()[-1])
+    command = [sys.executable, "-P", Path(__file__).with_name("plain_faust.py"), address, str(PEER_FLOWS), folder]
+    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=600).stdout.split()[-1])
 
 
 def main():

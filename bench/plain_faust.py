@@ -24,4 +24,5 @@ async def add(flows):
             os._exit(0)
 
 
-faust.Worker(app, loglevel="crit", quiet=True, redirect_stdouts=False).execute_from_commandline()
+sys.argv[1:] = ["worker", "--without-web", "--loglevel", "error"]
+app.main()

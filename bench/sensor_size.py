@@ -49,7 +49,7 @@ def main():
         for _ in range(ROUNDS):
             time.sleep(WINDOW - time.time() % WINDOW)
             scatter(server.address, 50_000)
-            scatter(server.address6, 50_000)
+            scatter(lab.routers["ny"].address, 50_000)
             next_report(sensor)
             busy.append(resident(sensor))
         for first in range(0, PROCESSES, PROCESSES // ROUNDS):
@@ -57,15 +57,13 @@ def main():
             churned.append(resident(sensor))
         next_report(sensor)
         peak = resident(sensor, "VmHWM")
-        flows = sensor.stop()
+        flows, lost = sensor.stop(), sum(report.lost_bytes for report in sensor.reports)
     sent = {
         user: sum(flow.sent_packets * flow.weight for flow in flows if flow.user == user) for user in ("eric", "mei")
     }
     size = sum(flow.sent_bytes * flow.weight for flow in flows if flow.user == "eric")
-    assert round(size) == ROUNDS * (50_100 * 128 + 50_000 * 148), "counts were lost"
-    assert (round(sent["mei"]), sum(report.lost_bytes for report in sensor.reports)) == (PROCESSES, 0), (
-        "counts were lost"
-    )
+    assert round(size) == ROUNDS * 100_100 * 128, "counts were lost"
+    assert (round(sent["mei"]), lost) == (PROCESSES, 0), "counts were lost"
     show("resident after each window of 100,000 flows", busy, "MiB", 1)
     show(f"resident during {PROCESSES:,} processes, each its own job", churned, "MiB", 1)
     show("peak while starting", [starting], "MiB", 1)

@@ -42,7 +42,7 @@ def sensor(
 
 
 def doctor(cgroup: CgroupOption = None, config: ConfigOption = None, data: DataOption = DEFAULT_DATA) -> None:
-    """Say what this host supports, and run the sensor's self-test. The status is 1 if the sensor cannot work."""
+    """Say what this host supports, and run the sensor's self-test. The status is 1 if anything fails."""
     from ..sensors.doctor import FAILED, findings
 
     failed = False

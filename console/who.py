@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from string import Template
 from typing import Any
 
@@ -49,7 +50,7 @@ class Choice:
 
 def top(books: Books, choice: Choice, span: Span, limit: int) -> tuple[list[Row], int]:
     """The largest, each with its columns and `bytes`; and the bytes of all."""
-    rows = _ask(books, "top", choice, span, span.seconds, since=span.since, by_change=False, limit=limit)
+    rows = _ask(books, "top", choice, span, span.seconds, since=span.since, limit=limit, changes=0, scale=1)
     total = rows[0]["all_now"] if rows else 0
     return [{name: row[name] for name in choice.by} | {"bytes": row["now"]} for row in rows], total
 
@@ -59,11 +60,12 @@ def who(books: Books, choice: Choice, span: Span, limit: int) -> Row:
     length = steps.until - steps.since
     # Whole steps, so that the period before has the same hours summed.
     both = Span(max(steps.since - math.ceil(length / steps.step) * steps.step, 0), steps.until)
-    scale = length / max(steps.since - both.since, 1)
-    largest, changed = (
-        _ask(books, "top", choice, both, steps.step, since=steps.since, by_change=by_change, limit=most)
-        for by_change, most in ((False, limit), (True, _CHANGES))
-    )
+    # Where the books begin within the period before, the part that they have stands for all of it.
+    first = extent.since if (extent := books.extent()) and both.since < extent.since < steps.since else both.since
+    scale = length / max(steps.since - first, 1)
+    ranked = _ask(books, "top", choice, both, steps.step, since=steps.since, limit=limit, changes=_CHANGES, scale=scale)
+    largest = [row for row in ranked[:limit] if row["now"]]
+    changed = [row for row in sorted(ranked, key=itemgetter("by_change"))[:_CHANGES] if row["now"] != row["before"]]
     names = [[str(row[name]) for name in choice.by] for row in largest]
     points = _ask(books, "series", choice, Span(*steps[:2]), steps.step, step=steps.step, top=names)
     moved, packets = [[0] * len(steps.starts) for _ in range(len(largest) + 1)], [0] * len(steps.starts)
@@ -73,7 +75,7 @@ def who(books: Books, choice: Choice, span: Span, limit: int) -> Row:
     total = sum(map(sum, moved))
 
     def described(row: Row) -> Row:
-        return {"key": {name: row[name] for name in choice.by}, "bytes_before": round(row["before"] * scale)}
+        return {"key": {name: row[name] for name in choice.by}, "bytes_before": row["before"]}
 
     answer = {
         **steps._asdict(),

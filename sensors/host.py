@@ -89,11 +89,12 @@ class Sensors:
     def reports(self, window: Window) -> list[Report]:
         # Sockets first: a request that ends between the two then has packets in this window, and cannot count twice.
         self.sockets.swap()
-        nfs = self.nfs.drain() if self.nfs else None
+        addresses = own_addresses()
+        nfs = self.nfs.drain(addresses) if self.nfs else None
         drained = self.sockets.take(Sampler(self._config))
         _measure(drained, self._config.sensor.max_flows)
         numa = self.numa.drain() if self.numa else None
-        return reports_of(self._config, window, Seen(drained, nfs, own_addresses(), self.hooks, numa))
+        return reports_of(self._config, window, Seen(drained, nfs, addresses, self.hooks, numa))
 
     def close(self) -> None:
         for probes in (self.numa, self.nfs, self.sockets):

@@ -51,11 +51,17 @@ class NfsProbes:
             self.close()
             raise
 
-    def drain(self) -> list[NfsRow]:
+    def drain(self, own_addresses: list[str]) -> list[NfsRow]:
         """Only the heaviest files are named. The rows have no `local`: the host's flows to the server tell that."""
         for pair in self._pairs:
             pair.swap()
-        counted = list(self._take(self._owners.take()))
+        # A mount of the host's own export goes over loopback, which is never counted.
+        own = {*own_addresses, "::1"}
+        counted = [
+            (owner, place, counts)
+            for owner, place, counts in self._take(self._owners.take())
+            if place.remote not in own and not place.remote.startswith("127.")
+        ]
         metrics.NFS_UNOWNED_BYTES.inc(self._unowned.growth())
         files: Counter[_Place] = Counter()
         for _, place, counts in counted:

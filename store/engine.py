@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -13,6 +13,7 @@ from ..core.backends import ClickHouse
 from ..core.errors import UnavailableError, root_cause
 from ..core.secrets import read_secret
 
+_IDLE_CLIENTS = 2
 _ALWAYS = {
     "output_format_json_quote_64bit_integers": 0,
     "output_format_json_escape_forward_slashes": 0,
@@ -63,6 +64,7 @@ class Direct:
         self._database = database
         self._options = options
         self._kept: Any = None
+        self._idle: dict[object, list[Any]] = {}
         self._lock = threading.RLock()
 
     def run(self, request: Request) -> bytes:
@@ -85,6 +87,9 @@ class Direct:
 
     def close(self) -> None:
         with self._lock:
+            while self._idle:
+                for client in self._idle.popitem()[1]:
+                    client.close()
             if self._kept:
                 self._kept.close()
                 self._kept = None
@@ -99,8 +104,17 @@ class Direct:
                 self._kept.database = self._database if request.in_database else None
                 yield self._kept
                 return
-        with closing(self._connect(self._database, _ALWAYS | request.settings | _READ_ONLY)) as client:
+            idle = self._idle.setdefault(tuple(sorted(request.settings.items())), [])
+            client = idle.pop() if idle else None
+        with ExitStack() as unless_kept:
+            client = client or self._connect(self._database, _ALWAYS | request.settings | _READ_ONLY)
+            unless_kept.callback(client.close)
             yield client
+            # Making one takes longer than a small query does.
+            with self._lock:
+                if self._kept and len(idle) < _IDLE_CLIENTS:
+                    idle.append(client)
+                    unless_kept.pop_all()
 
     def _connect(self, database: str | None, settings: dict[str, Any]) -> Any:
         import clickhouse_connect

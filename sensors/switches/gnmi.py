@@ -49,6 +49,7 @@ class Subscriber:
         self._interfaces = interfaces
         self._publisher = publisher
         self._interval = config.poll_seconds(device)
+        self._known: tuple[list[str], set[str]] = [], set()
         key = f"devices.{name}.gnmi"
         password = read_secret(f"{key}.password", self._settings.password_env, self._settings.password_file)
         self._login = [("username", self._settings.user), ("password", password or "")] if self._settings.user else []
@@ -111,10 +112,13 @@ class Subscriber:
     def _missing(self, heard: set[str]) -> list[str]:
         if not (missing := [name for name in self._interfaces if name not in heard]):
             return []
-        try:
-            known = {reading.interface for reading in self.first_readings()}
-        except UnavailableError:
-            known = heard
+        # Asking for all ports is work for the device, so it is done once for each set that is missing.
+        if self._known[0] != missing:
+            try:
+                self._known = missing, {reading.interface for reading in self.first_readings()}
+            except UnavailableError:
+                self._known = missing, heard
+        known = self._known[1]
         return [
             no_such_port(name, known)
             if known and name not in known

@@ -1,10 +1,20 @@
--- The largest from `since` on; or, `by_change`, those who differ most from the time before it.
-SELECT $columns, now, before, sum(now) OVER () AS all_now
+-- The largest from `since` on, in order; and then any others among those that differ most from the time before it.
+SELECT *
 FROM (
-    SELECT $columns, sumIf(bytes, time >= {since:UInt32}) AS now, sumIf(bytes, time < {since:UInt32}) AS before
-    FROM ($traffic)
-    GROUP BY $columns
+    SELECT
+        $columns, now, before,
+        sum(now) OVER () AS all_now,
+        row_number() OVER (ORDER BY now DESC, $columns) AS by_size,
+        row_number() OVER (ORDER BY abs(now - before) DESC, $columns) AS by_change
+    FROM (
+        SELECT
+            $columns,
+            sumIf(bytes, time >= {since:UInt32}) AS now,
+            toInt64(round(sumIf(bytes, time < {since:UInt32}) * {scale:Float64})) AS before
+        FROM ($traffic)
+        GROUP BY $columns
+        HAVING now != 0 OR before != 0
+    )
 )
-WHERE if({by_change:Bool}, now != before, now != 0)
-ORDER BY if({by_change:Bool}, toInt64(abs(now - before)), now) DESC, $columns
-LIMIT {limit:UInt32}
+WHERE by_size <= {limit:UInt32} OR by_change <= {changes:UInt32}
+ORDER BY by_size

@@ -47,6 +47,8 @@ def test_who_has_the_figures_of_the_books_and_the_stack_meets_the_switchs_line(u
         == incident.query(by_window)[0]["n"]
         == sum(row["bytes"] for row in (*found["rows"], found["other"]))
     )
+    steady = get(url, "who", **WAY, since=T0, until=T0 + 480, only="source=cashy")["rows"][0]
+    assert steady["bytes_before"] == steady["bytes"], "the books have only half of the period before"
     assert found["changes"][0]["key"] == first["key"]
     stack = map(sum, zip(found["framing"], *(row["rates"] for row in (*found["rows"], found["other"])), strict=True))
     unexplained = [

@@ -77,4 +77,5 @@ def test_a_pinned_workload_that_migrates_again_is_drift_but_the_pinning_itself_i
     assert minute("none", 9000) == minute("socket", 9000) == minute("socket", 0) == []
     assert minute("socket", 9000) == [("firing", "numa_drift")]
     assert "migrates again" in told.sent[0]["summary"]
+    assert minute("socket", 0) == minute("socket", 0) == []
     assert minute("socket", 0) == [("resolved", "numa_drift")]

@@ -119,3 +119,16 @@ def test_records_from_1970_and_far_ahead_are_booked_where_they_say(books):
     books.book([*records[0], *records[1]], records[2])
     assert by_minute(books) == {(at // 60, "eric"): 12 for at in (*ends, 0)}
     assert books.query("SELECT count() AS n FROM coverage") == [{"n": 6}]
+
+
+def test_a_site_pair_that_is_routed_over_two_links_counts_on_each_in_the_right_direction(new_books):
+    sites = "".join(f'[sites.{name}]\nnetworks = ["10.{n}.0.0/16"]\n' for n, name in enumerate(("ny", "chi", "bos"), 1))
+    first = '[links.first]\nends = ["ny", "bos"]\ncarries = [["chi", "bos"]]\ncapacity = "1Gbps"\n'
+    second = '[links.second]\nends = ["ny", "chi"]\ncarries = [["bos", "chi"]]\ncapacity = "1Gbps"\n'
+    books = new_books(sites + first + second).book([report(flow(remote="10.3.0.9", received_bytes=700, sent_bytes=5))])
+    expected = [("first", "bos", 700), ("first", "ny", 5), ("second", "chi", 5), ("second", "ny", 700)]
+    for sql in (
+        "SELECT link, src_site, attributed_bytes FROM coverage",
+        "SELECT link, from_end, sum(bytes) FROM link_traffic GROUP BY ALL",
+    ):
+        assert sorted(tuple(row.values()) for row in books.query(sql)) == expected

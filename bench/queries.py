@@ -52,6 +52,7 @@ def main():
             span = Span(end - seconds, end)
             ours = show(name, [1000 * timed(lambda: who(asking, choice, span, 10)) for _ in range(RUNS)], "ms", 0)  # noqa: B023
             judge(f"{name}, ms", ours, at_most=300)
+        show("the books' extent, which each page asks for", [1000 * timed(asking.extent) for _ in range(RUNS)], "ms", 0)
         theirs = show(
             "a scan for the month", [1000 * timed(lambda: database.query(SCAN, "Null")) for _ in range(3)], "ms", 0
         )

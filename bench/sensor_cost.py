@@ -6,11 +6,11 @@ The three take turns, many times, since a virtual machine's speed drifts.
 
 import ctypes
 import os
-import statistics
 import subprocess
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from bench.measuring import judge, show
@@ -20,6 +20,11 @@ from wanledger.sensors.libbpf import library
 
 ROUNDS, SECONDS = 7, 1
 LOADS = {"bulk": ("Gbit/s", 8e-9), "trips": ("thousand/s", 1e-3), "churn": ("thousand/s", 1e-3)}
+HOOKS = {
+    "trips": ("on_egress", "on_ingress", "on_send", "on_receive"),
+    "churn": ("on_create",),
+    "processes": ("on_exec", "on_fork", "on_exit"),
+}
 PMACCT = """pcap_interface: eth0
 promisc: false
 plugins: memory
@@ -57,7 +62,7 @@ def hook_times(pid):
 def ours(host):
     sensor = Sensor(host, 'window = "60s"')
     yield sensor.process.pid
-    assert bytes_of(sensor.stop())[0] > 10**8, "it did not count the traffic"
+    assert bytes_of(sensor.stop())[0] > 10**7, "it did not count the traffic"
 
 
 @contextmanager
@@ -68,66 +73,69 @@ def pmacctd(host):
     )
     time.sleep(1)
     yield process.pid
-    assert "10.2.0.7" in host.run(["pmacct", "-s", "-p", host.folder / "pmacct.pipe"]), "it did not count the traffic"
+    assert "10.1.0.7" in host.run(["pmacct", "-s", "-p", host.folder / "pmacct.pipe"]), "it did not count the traffic"
     os.killpg(process.pid, 9)
     process.wait()
 
 
 def main():
-    rates, user_cpu = defaultdict(list), defaultdict(list)
     with open_lab(1e9) as lab:
-        # Within one site, where no shaper sets the pace.
-        client, server = lab.add_host("ch234", "chi", 234), lab.add_host("ch7", "chi", 7)
+        for router in lab.routers.values():
+            # So that the CPU sets the pace.
+            router.script("tc qdisc del dev wan0 root")
+        client, far, near = (lab.add_host(*one) for one in (("ch234", "chi", 234), ("ny7", "ny", 7), ("ch7", "chi", 7)))
         subprocess.run(["cc", "-O2", Path(__file__).with_name("load.c"), "-o", lab.folder / "load"], check=True)
         load = ["taskset", "-c", "0", lab.folder / "load"]
-        server.start([*load, "serve"], stdout=subprocess.PIPE).stdout.readline()
+        for server in (far, near):
+            server.start([*load, "serve"], stdout=subprocess.PIPE).stdout.readline()
 
-        def run(kind):
+        def run(kind, server=far):
             return float(client.run([*load, kind, server.address, SECONDS]))
 
-        for _ in range(ROUNDS):
-            for name, watching in (("none", lambda _: nullcontext()), ("ours", ours), ("pmacctd", pmacctd)):
-                with watching(client) as pid:
-                    for kind in LOADS:
-                        before = cpu_seconds(pid) if pid else 0
-                        rates[kind, name].append(run(kind))
-                        user_cpu[kind, name].append(cpu_seconds(pid) - before if pid else 0)
-        hooks = timed_hooks(client, run)
+        compare(client, run)
+        time_hooks(client, run, near)
+
+
+def compare(client, run):
+    rates, own_seconds = defaultdict(list), defaultdict(list)
+    for _ in range(ROUNDS):
+        for name, watching in (("none", lambda _: nullcontext()), ("ours", ours), ("pmacctd", pmacctd)):
+            with watching(client) as pid:
+                for kind in LOADS:
+                    before = cpu_seconds(pid) if pid else 0
+                    rates[kind, name].append(run(kind))
+                    own_seconds[kind, name].append(cpu_seconds(pid) - before if pid else 0)
     for kind, (unit, scale) in LOADS.items():
-        for name in ("none", "ours", "pmacctd"):
-            show(f"{kind}, {name}", [rate * scale for rate in rates[kind, name]], unit)
-        # The CPU time for each unit of work, beyond that with no sensor: in the kernel's path and in its own process.
-        cost = {
-            name: statistics.median(
-                ((SECONDS + own) / rate) / (SECONDS / bare) - 1
-                for rate, own, bare in zip(rates[kind, name], user_cpu[kind, name], rates[kind, "none"], strict=True)
-            )
-            for name in ("ours", "pmacctd")
-        }
-        print(f"  {kind}: ours adds {cost['ours']:.1%} CPU, and pmacctd {cost['pmacctd']:.1%}")
+        show(f"{kind} with no sensor", [rate * scale for rate in rates[kind, "none"]], unit)
+        added = {}
+        for name in ("ours", "pmacctd"):
+            # The CPU time for each unit of work, in the traffic's path and in its own process, beyond that with none.
+            rounds = zip(rates[kind, name], own_seconds[kind, name], rates[kind, "none"], strict=True)
+            percents = [100 * ((SECONDS + own) / rate / (SECONDS / bare) - 1) for rate, own, bare in rounds]
+            added[name] = show(f"{kind}: CPU that {name} adds", percents, "%", 1)
         if aim := {"bulk": 2, "trips": 5}.get(kind):
-            judge(f"{kind}: percent that ours adds", 100 * cost["ours"], at_most=aim)
-        judge(f"{kind}: ours over pmacctd's", cost["ours"] / cost["pmacctd"], at_most=1 / 3)
-    for name, nanoseconds in sorted(hooks.items()):
-        show(f"{name}, with the kernel's timing of it", [nanoseconds], "ns", 0)
+            judge(f"{kind}: percent that ours adds", added["ours"], at_most=aim)
+        judge(f"{kind}: ours over pmacctd's", added["ours"] / added["pmacctd"], at_most=0.33)
 
 
-def timed_hooks(client, run):
-    """Round trips for the packets' hooks, churn for new sockets, and short processes for the rest."""
-    spent = Counter()
+def time_hooks(client, run, near):
+    """By the kernel's own timing of each run, which has none of the drift, but adds its own cost."""
     with ours(client) as pid:
-        run("bulk")
-        statistics_fd = library().bpf_enable_stats(0)
-        for work, names in (
-            (lambda: run("trips"), ("on_egress", "on_ingress", "on_send", "on_receive")),
-            (lambda: run("churn"), ("on_create",)),
-            (lambda: client.script("for n in $(seq 500); do /bin/true; done"), ("on_exec", "on_fork", "on_exit")),
-        ):
+        timing = library().bpf_enable_stats(0)
+
+        def spent(work):
             before = hook_times(pid)
             work()
-            after = hook_times(pid)
-            spent.update(
-                {name: (after[name][0] - before[name][0]) / (after[name][1] - before[name][1]) for name in names}
-            )
-        os.close(statistics_fd)
-    return spent
+            return {
+                name: (ns - before[name][0], runs - before[name][1]) for name, (ns, runs) in hook_times(pid).items()
+            }
+
+        found = {kind: spent(partial(run, kind)) for kind in LOADS}
+        found |= {f"{kind} within a site": spent(partial(run, kind, near)) for kind in LOADS}
+        for kind, hooks in found.items():
+            show(f"{kind}: time in the hooks", [sum(ns for ns, _ in hooks.values()) / 1e7 / SECONDS], "%", 1)
+        found["processes"] = spent(lambda: client.script("for n in $(seq 500); do /bin/true; done"))
+        os.close(timing)
+    for kind, names in HOOKS.items():
+        for name in names:
+            show(name, [found[kind][name][0] / found[kind][name][1]], "ns", 0)

@@ -79,11 +79,15 @@ def send_test(config_file: ConfigOption = None, data: DataOption = DEFAULT_DATA)
 def watch_on_schedule(pipeline: "Pipeline", stop: threading.Event, is_my_turn: Callable[[], bool]) -> None:
     """Of several workers, the one that settles also watches."""
     from ..alerts.feed import Feed
+    from ..alerts.receivers import endpoints
     from ..alerts.watch import Watch
     from ..streams.waiting import attempt
 
     config, watch, unloaded = pipeline.config, None, False
     to_kafka = _to_kafka(config)
+    # Now, or a standby worker would find a secret missing only when it takes over.
+    endpoints("alerts", config.alerts.receivers, config)
+    endpoints("throttle", config.throttle.receivers if config.throttle else {}, config)
     while not stop.wait(min(max(config.window / 20, 0.5), 3)):
         if not is_my_turn() and watch and "kafka" not in health.troubles():
             watch.close(time.time())

@@ -38,7 +38,7 @@ class Alerts(Settings, frozen=True):
     receivers: dict[str, Receiver] = {}
     disabled: tuple[Kind, ...] = ()
     console_url: str = ""
-    saturated_above: Share = 0.9
+    saturated_above: Annotated[float, Meta(gt=0, le=1)] = 0.9
     relieved_below: Share = 0.85
     saturated_for: Duration | None = None
     gap_for: Duration | None = None

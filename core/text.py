@@ -11,6 +11,9 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# With these `errors`, what cannot be decoded becomes a byte that UTF-8 never has: its line is refused, and not misread.
+SPOIL, UNDECODED = "wanledger-spoil", "\udcff"
+codecs.register_error(SPOIL, lambda error: (UNDECODED, getattr(error, "end", 0)))
 
 
 def encoding_of(start: bytes) -> str:

@@ -43,7 +43,6 @@ class Guest:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 bufsize=0,
-                start_new_session=True,
             )
         try:
             self._answer(_BOOT_SECONDS)

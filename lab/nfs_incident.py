@@ -9,6 +9,7 @@ import math
 import os
 import shutil
 import sys
+import threading
 import time
 from pathlib import Path
 from subprocess import Popen
@@ -34,9 +35,10 @@ snmp = {{ address = "127.0.0.1:{SNMP_PORT}", community_env = "LAB_COMMUNITY" }}
 interval = "2500ms"
 refresh = "0s"
 """
-# Uncached, as if each job had a host of its own.
+# Uncached, as if each job had a host of its own. Starting them takes seconds here, so they start early, wait until
+# their pipe is opened, and end when it is closed.
 _JOBS = f"""for job in $(seq {JOBS}); do
-    SLURM_JOB_ID=$((4700 + job)) timeout "$2" "$0" if="$1" of=/dev/null bs=32k iflag=direct status=none &
+    SLURM_JOB_ID=$((4700 + job)) "$0" if="$1" of="$2" bs=32k iflag=direct status=none &
 done; wait"""
 _ERIC = "eric:trade_simulation"
 
@@ -53,6 +55,10 @@ def play(lab: Lab, folder: Path, sensors: dict[str, str]) -> None:
     mounted = mount_nfs(compute, filer, "3", "nconnect=16")
     (sim := compute.folder / "nfs" / "sim").parent.mkdir()
     sim.symlink_to(shutil.which("dd") or "/bin/dd")
+    os.mkfifo(pipe := sim.with_name("pipe"))
+    pipe.chmod(0o666)
+    flood: Command = ["sh", "-c", _JOBS, sim, f"{mounted}{FILE}", pipe]
+    compute.start(flood, user="eric", env={"WANLEDGER_WORKFLOW": _ERIC.partition(":")[2]})
     serve(filer, "filer", "filer", [FILER_PORT])
     serve(filer, "dupedog", "filer", [COPY_PORT])
     serve(compute, "dupedog", "dupedog", [COPY_PORT, filer.name, filer.address, _COPY_RATE])
@@ -66,13 +72,13 @@ def play(lab: Lab, folder: Path, sensors: dict[str, str]) -> None:
     read(compute, "raj:nightly_risk", "backtest", [compute.address, COPY_PORT, "/risk/book.db", 10**10])
     since = math.ceil((time.time() + 3) / WINDOW_SECONDS) * WINDOW_SECONDS
     time.sleep(since + FLOOD.start * WINDOW_SECONDS - time.time())
-    seconds = len(FLOOD) * WINDOW_SECONDS - 1
-    flood: Command = ["sh", "-c", _JOBS, sim, f"{mounted}{FILE}", seconds]
-    compute.start(flood, user="eric", env={"WANLEDGER_WORKFLOW": _ERIC.partition(":")[2]})
+    drain = threading.Thread(target=_drain, args=[pipe, since + FLOOD.stop * WINDOW_SECONDS - 1])
+    drain.start()
     read(compute, _ERIC, "sim", [filer.address, FILER_PORT, "/quotes/today.bin", 300_000])
     read(compute, _ERIC, "sim", [compute.address, COPY_PORT, "/models/market.tar", 300_000])
     time.sleep(since + WINDOWS * WINDOW_SECONDS + 1 - time.time())
 
+    drain.join()
     for process in watching:
         process.terminate()
         process.wait()
@@ -80,6 +86,12 @@ def play(lab: Lab, folder: Path, sensors: dict[str, str]) -> None:
     compute.script("umount -a -l -t nfs")
     filer.script("rpc.nfsd 0")
     json.dump({"since": since, "config": config}, sys.stdout)
+
+
+def _drain(pipe: Path, until: float) -> None:
+    with pipe.open("rb", buffering=0) as jobs:
+        while time.time() < until and jobs.read(2**16):
+            pass
 
 
 def _start(host: Host, command: str, stem: Path, config: str) -> "Popen[str]":

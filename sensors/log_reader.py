@@ -1,6 +1,5 @@
 """Reads a service's log from a file, a piece at a time, from where it last stopped."""
 
-import codecs
 import contextlib
 import re
 import socket
@@ -13,15 +12,13 @@ from ..core.errors import BadRecordError
 from ..core.log_formats import DELIMITERS, MAX_LINE, Fields, UnfinishedError, csv_cells, csv_fields, key_of
 from ..core.mapping import Mapping, Totals
 from ..core.records import MAX_TEXT, Reject, Transfer
-from ..core.text import encoding_of
+from ..core.text import SPOIL, UNDECODED, encoding_of
 
 _PIECE_BYTES = 2**20
 # A quote that is still open after this many lines is a stray one.
 _MOST_LINES_AN_ENTRY = 20
 _MOST_TITLE_LINES = 20
 _LINE_END = re.compile(r"\r\n|\n|\r")
-_UNDECODED = "\udcff"
-codecs.register_error("wanledger-log", lambda error: (_UNDECODED, getattr(error, "end", 0)))
 
 Entry = tuple[int, Transfer | Reject]
 
@@ -60,7 +57,7 @@ class LogReader:
         length = len(content) if at_end else _through_last_line(content, place.encoding or "utf-8")
         if not length and len(content) < _PIECE_BYTES:
             return (list(self._give_up_row()) or None) if at_end else None
-        lines = _LINE_END.split(content[: length or None].decode(place.encoding, "wanledger-log"))
+        lines = _LINE_END.split(content[: length or None].decode(place.encoding, SPOIL))
         if ended := not lines[-1]:
             lines.pop()
         entries = []
@@ -102,7 +99,7 @@ class LogReader:
 
     def _fields(self, text: str) -> Fields:
         place, log = self.place, self._mapping.log
-        if _UNDECODED in text:
+        if UNDECODED in text:
             raise BadRecordError(f"not valid {place.encoding}: set the log's encoding, such as cp1252")
         if log.format != "csv" or len(text) > MAX_LINE:
             return self._mapping.fields(text)
@@ -130,7 +127,7 @@ class LogReader:
         return False
 
     def _reject(self, number: int, text: str, reason: str) -> Entry:
-        text, reason = (part[:MAX_TEXT].replace(_UNDECODED, "\ufffd") for part in (text, reason))
+        text, reason = (part[:MAX_TEXT].replace(UNDECODED, "\ufffd") for part in (text, reason))
         return number, Reject(
             service=self._mapping.service, origin=f"{self._origin}:{number}", reason=reason, text=text
         )

@@ -1,6 +1,5 @@
 """The lines of a file of records, however it was saved or compressed."""
 
-import codecs
 import gzip
 import io
 import sys
@@ -10,7 +9,7 @@ from typing import IO, cast
 
 from ..core.errors import BadRecordError
 from ..core.records import MAX_RECORD_BYTES
-from ..core.text import encoding_of
+from ..core.text import SPOIL, encoding_of
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -19,9 +18,6 @@ else:
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _GZIP_MAGIC = b"\x1f\x8b"
-# What cannot be decoded becomes a byte that UTF-8 never has, so that its line is refused and not misread.
-_SPOIL = "wanledger-spoil"
-codecs.register_error(_SPOIL, lambda error: ("\udcff", cast(UnicodeDecodeError, error).end))
 
 
 class DamagedFileError(BadRecordError):
@@ -50,7 +46,7 @@ def _as_text(file: IO[bytes]) -> io.TextIOWrapper:
     elif start.head == _ZSTD_MAGIC or start.head[1:] == b"\x2a\x4d\x18":
         start = _Rewound(cast(IO[bytes], zstd.open(io.BufferedReader(start))))
     encoding = encoding_of(start.head)
-    errors = "surrogateescape" if encoding == "utf-8-sig" else _SPOIL
+    errors = "surrogateescape" if encoding == "utf-8-sig" else SPOIL
     return io.TextIOWrapper(io.BufferedReader(start, 2**20), encoding, errors)
 
 

@@ -50,7 +50,11 @@ def print_summary(data: Path, span: Span) -> None:
         missing = show_bytes(sum(window["switch_bytes"] - window["attributed_bytes"] for window in gaps))
         console.print(f"The gap: the switch counted {missing} that no sensor saw and no service logged.")
     for alert in sorted(alerts, key=lambda alert: alert["fired_at"]):
-        console.print(printable(f"Alert at {alert['fired_at'][11:19]}, {alert['kind']}. {alert['summary']}"))
+        # The other way has only requests and acknowledgements.
+        if alert["src_site"] != "chi":
+            console.print(
+                printable(f"Alert at {alert['fired_at'][11:19]}, {alert['kind']}. {alert['summary']}"), soft_wrap=True
+            )
 
 
 def _print(console: Console, table: Table) -> None:

@@ -17,6 +17,7 @@ from tests.support.needs import eventually
 from tests.support.records import T0
 from wanledger.cli.numa import app
 from wanledger.core.config import parse_config
+from wanledger.core.errors import WanledgerError
 from wanledger.sensors.host import Sensors
 from wanledger.sensors.kernel import examine
 from wanledger.sensors.windows import Window
@@ -25,7 +26,6 @@ V2, V1 = Path("/sys/fs/cgroup"), Path("/run/cpuset")
 SLURM = V2 / "system.slice/slurmstepd.scope"
 LOAD = [sys.executable, "-S", Path(__file__).with_name("numa_load.py")]
 BALANCING = Path("/proc/sys/kernel/numa_balancing")
-SECONDS = 3
 
 
 def sh(script):
@@ -33,7 +33,8 @@ def sh(script):
 
 
 def numa(*arguments):
-    done = CliRunner().invoke(app, [*arguments, "--data", "/run/pins"], catch_exceptions=False)
+    done = CliRunner().invoke(app, [*arguments, "--data", "/run/pins"])
+    assert done.exception is None or isinstance(done.exception, SystemExit | WanledgerError), repr(done.exception)
     return done.stdout
 
 
@@ -66,10 +67,27 @@ def idle(cgroup):
     return job(cgroup, ["sh", "-c", "echo; exec sleep 600"])
 
 
+def migrated(counts):
+    return counts["numa_pages_migrated"]
+
+
+def remote(counts):
+    return counts["numa_hint_faults"] - counts["numa_hint_faults_local"]
+
+
+def profiled(folder):
+    """Until it has caught a migration, which comes in bursts."""
+    for _ in range(10):
+        said = numa("profile", "--seconds", "2", "--output", str(folder / "faults.svg"))
+        if said and "migrate_misplaced" in (folder / "faults.folded").read_text():
+            return said
+    return ""
+
+
 def the_story(sensors, results, folder):
     minutes = count()
 
-    def watch(name, seconds=SECONDS):
+    def watch(name, until=None, seconds=2):
         # The jobs stand still while the two sets of counts are read.
         hold("1")
         sensors.numa.drain()
@@ -77,6 +95,8 @@ def the_story(sensors, results, folder):
         before = vmstat()
         hold("0")
         time.sleep(seconds)
+        if until:
+            eventually(lambda: until(vmstat()) - until(before) > 5000)
         hold("1")
         grown = {key: value - before[key] for key, value in vmstat().items()}
         rows = sensors.numa.drain()
@@ -86,25 +106,25 @@ def the_story(sensors, results, folder):
         results[name] = {"report": msgspec.to_builtins(report), "vmstat": grown}
 
     with job(SLURM / "job_8/step_0", [*LOAD, "huge"]):
-        watch("huge")
+        watch("huge", migrated)
     with job(SLURM / "job_7/step_0", [*LOAD, "small"]):
-        watch("unpinned")
+        watch("unpinned", migrated)
         results["metrics"] = generate_latest().decode()
-        results["profile"] = numa("profile", "--seconds", "3", "--output", str(folder / "faults.svg"))
+        results["profile"] = profiled(folder)
         results["plan"], audits = numa("pin", "--match", "7"), {"planned": audit("7")}
         sh(f"for above in {V2} {SLURM.parent} {SLURM}; do echo +cpuset > $above/cgroup.subtree_control; done")
         for name, cpus, nodes in (("cpu", "0", "0-1"), ("both", "1", "0"), ("memory", "0-1", "0")):
             sh(f"cd {SLURM}/job_7; echo {cpus} > cpuset.cpus; echo {nodes} > cpuset.mems")
             audits[name] = audit("7")
-        watch("memory only")
+        watch("memory only", remote)
         sh(f"echo 0-1 > {SLURM}/job_7/cpuset.mems")
         results["applied"] = numa("pin", "--match", "slurm", "--apply")
         audits["applied"] = audit("7")
-        watch("settling", 0.5)
+        watch("settling", seconds=0.5)
         watch("pinned")
         results["undone"] = numa("pin", "--undo")
         audits["undone"] = audit("7")
-        watch("pin removed", 1)
+        watch("pin removed", seconds=0.5)
     results["audits"] = audits
 
 

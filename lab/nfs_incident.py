@@ -62,10 +62,11 @@ def play(lab: Lab, folder: Path, sensors: dict[str, str]) -> None:
     serve(filer, "filer", "filer", [FILER_PORT])
     serve(filer, "dupedog", "filer", [COPY_PORT])
     serve(compute, "dupedog", "dupedog", [COPY_PORT, filer.name, filer.address, _COPY_RATE])
-    for name, sensor in zip(sensors, watching, strict=False):
-        while '"watching"' not in (said := (folder / f"{name}.log").read_text()):
-            if sensor.poll() is not None:
-                raise LabError(f"the sensor did not start: {said}")
+    signs = [*((folder / f"{name}.log", '"watching"') for name in sensors), (folder / "counters.jsonl", '"counter"')]
+    for process, (file, sign) in zip(watching, signs, strict=True):
+        while sign not in file.read_text():
+            if process.poll() is not None:
+                raise LabError(f"a sensor or the poller did not start: {file.with_suffix('.log').read_text()}")
             time.sleep(0.2)
 
     read(compute, "mei:train_alpha", "train", [compute.address, COPY_PORT, "/models/alpha.tar", 10**10])

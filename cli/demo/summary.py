@@ -40,8 +40,9 @@ def print_summary(data: Path, span: Span) -> None:
         owners = database.ask("demo_owners", since=span.since, busy_since=since, until=until)
         alerts = database.ask("alerts", since=span.since, until=span.until)
 
-    full = sum(window["utilization"] for window in busy) / len(busy)
-    console.print(f"\nWho filled the link? ny -> chi ran at {full:.0%} from {clock(since)} to {clock(until)} UTC.\n")
+    known = [window["utilization"] for window in busy if window["utilization"] is not None]
+    load = f"ran at {sum(known) / len(known):.0%}" if known else "was busiest"
+    console.print(f"\nWho filled the link? ny -> chi {load} from {clock(since)} to {clock(until)} UTC.\n")
     _print(console, _owners_table(owners, max(since - span.since, 1), until - since))
     drawn = "#." if console.options.ascii_only else "█░"
     console.print(f"Do the books match the switch? {drawn[0]} is booked to a user, {drawn[1]} is not.\n")
@@ -86,15 +87,15 @@ def _owners_table(owners: list[Row], seconds_before: int, seconds_during: int) -
 def _windows_table(windows: list[Row], seconds: int, drawn: str) -> Table:
     table = _table("window", "link", ">switch", ">booked", ">coverage", "status", "largest")
     for window in windows:
-        ratio, well = window["ratio"] or 0, window["status"] == "ok"
-        used = min(round(window["utilization"] * _BAR_CELLS), _BAR_CELLS)
-        booked = round(used * min(ratio, 1))
+        ratio, well = window["ratio"], window["status"] == "ok"
+        used = min(round((window["utilization"] or 0) * _BAR_CELLS), _BAR_CELLS)
+        booked = round(used * min(ratio or 0, 1))
         table.add_row(
             clock(window["start"]),
             Text.assemble((drawn[0] * booked, "green"), (drawn[1] * (used - booked), "red")),
-            show_rate(window["switch_bytes"] * 8 / seconds),
+            "-" if window["switch_bytes"] is None else show_rate(window["switch_bytes"] * 8 / seconds),
             show_rate(window["attributed_bytes"] * 8 / seconds),
-            f"{ratio:.3f}",
+            "-" if ratio is None else f"{ratio:.3f}",
             Text(window["status"], "green" if well else "red"),
             Text(printable(window["largest"])),
         )

@@ -14,6 +14,9 @@ import pytest
 
 from tests.lab.machine import WANLEDGER, need_lab
 from tests.support.needs import eventually, needed
+from tests.support.records import T0, flow, report
+from wanledger.cli.demo.commands import Span
+from wanledger.cli.demo.summary import print_summary
 from wanledger.lab.broker import Broker
 from wanledger.lab.incident import FLOOD, UNWATCHED, WINDOW_SECONDS, WINDOWS
 
@@ -105,6 +108,15 @@ def test_without_root_a_generated_incident_is_booked_and_a_second_run_starts_afr
     assert run(*as_user, *WANLEDGER, "demo", "--data", data).stdout == first.stdout
     assert (data / "notes.txt").read_text() == "mine"
     assert "trade_simulation" in run_the_printed_query(first.stdout)
+
+
+def test_a_window_that_the_switch_did_not_count_is_shown_as_unknown(books, capsys):
+    books.book([report(flow(received_bytes=7_500_000))])
+    (books.data / "wanledger.toml").write_text(books.config_file.read_text())
+    print_summary(books.data, Span(T0, T0 + 60, 60))
+    shown = capsys.readouterr().out
+    assert "ny -> chi was busiest from 10:25:00" in shown
+    assert re.search(r"10:25:00 +- +1.0 Mbps +- +unknown +eric", shown)
 
 
 def test_a_folder_that_the_demo_did_not_make_is_left_alone(tmp_path):

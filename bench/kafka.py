@@ -9,7 +9,7 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench.measuring import FLOWS, HOSTS, RUNS, counted_bytes, is_booked, judge, lines_of, scratch_books, show
+from bench.measuring import FLOWS, HOSTS, RUNS, counted_bytes, is_booked, judge, lines_of, resident, scratch_books, show
 from tests.support.needs import eventually
 from wanledger.core.backends import Kafka
 from wanledger.lab.broker import Broker
@@ -39,24 +39,24 @@ def publish(books, lines):
 
 
 def await_books(books, total, windows=1):
-    # With the stores kept open, asking costs the workers little.
-    while not is_booked(books, total, windows):
-        assert all(running.process.poll() is None for running in books._started), books._started[0].log
-        time.sleep(0.5)
+    # Asking takes the workers' time, so it waits until one has booked something.
+    while not (any('"step": "book"' in up.log for up in books._started) and is_booked(books, total, windows)):
+        assert all(up.process.poll() is None for up in books._started), books._started[0].log
+        time.sleep(0.3)
 
 
 def plain_faust(address, folder):
     flows = [flow for line in lines_of()[: PEER_FLOWS // FLOWS + 10] for flow in json.loads(line).get("flows", ())]
-    sender = Sender(Kafka((address,), partitions=1))
+    sender, name = Sender(Kafka((address,), partitions=1)), f"plain-{uuid.uuid4().hex[:8]}"
     for flow in flows[:PEER_FLOWS]:
-        sender.send("plain-flows", json.dumps(flow).encode())
+        sender.send(name, json.dumps(flow).encode())
     sender.confirm()
-    command = [sys.executable, "-P", Path(__file__).with_name("plain_faust.py"), address, str(PEER_FLOWS), folder]
+    command = [sys.executable, "-P", Path(__file__).with_name("plain_faust.py"), address, name, str(PEER_FLOWS), folder]
     return float(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=600).stdout.split()[-1])
 
 
 def main():
-    total, ours, sizes = counted_bytes(lines_of()), [], []
+    total, ours, theirs, sizes, peaks = counted_bytes(lines_of()), [], [], [], []
     with local_broker() as (address, folder):
         for _ in range(RUNS):
             with scratch_books(kafka_table(address)) as books:
@@ -67,6 +67,9 @@ def main():
                 await_books(books, total)
                 ours.append(time.perf_counter() - start)
                 sizes.append(sum(p.stat().st_size for p in folder.glob(f"log/{books.config.kafka.prefix}*/*.log")))
-        theirs = show(f"a plain Faust job, on {PEER_FLOWS:,} flows, once", [plain_faust(address, folder)], "flows/s", 0)
-    judge("times the plain job", HOSTS * FLOWS / show("wanledger", ours, "s") / theirs, at_least=20)
+                peaks.append(resident(up.process.pid, "VmHWM") / 1024)
+            theirs.append(plain_faust(address, folder))
+    rate = show(f"a plain Faust job, on {PEER_FLOWS:,} flows", theirs, "flows/s", 0)
+    judge("times the plain job", HOSTS * FLOWS / show("wanledger", ours, "s") / rate, at_least=20)
+    show("the worker's peak resident", peaks, "GiB")
     show("Kafka, input and routed topics", [size / HOSTS / FLOWS for size in sizes], "bytes a flow", 1)

@@ -1,6 +1,7 @@
 """What the benchmarks share: the generated minute, timing, and the check of the books."""
 
 import json
+import re
 import statistics
 import tempfile
 import time
@@ -40,6 +41,11 @@ def timed(work):
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def resident(pid, field="VmRSS"):
+    """In MiB."""
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
 def show(what, values, unit, digits=2):

@@ -6,21 +6,21 @@ import time
 
 import faust
 
-broker, count, folder = sys.argv[1], int(sys.argv[2]), sys.argv[3]
+broker, name, count, folder = sys.argv[1:]
 app = faust.App(
-    "plain", broker=f"kafka://{broker}", store="memory://", web_enabled=False, datadir=folder, topic_partitions=1
+    name, broker=f"kafka://{broker}", store="memory://", web_enabled=False, datadir=folder, topic_partitions=1
 )
 totals = app.Table("totals", default=int, partitions=1).tumbling(60, expires=600)
 
 
-@app.agent(app.topic("plain-flows", value_serializer="json"))
+@app.agent(app.topic(name, value_serializer="json"))
 async def add(flows):
     seen, began = 0, 0
     async for flow in flows:
         began = began or time.perf_counter()
         totals[f"{flow['user']}:{flow['workflow']}:{flow['remote']}"] += flow["sent_bytes"] + flow["received_bytes"]
-        if (seen := seen + 1) == count:
-            print(count / (time.perf_counter() - began), file=sys.__stdout__, flush=True)
+        if (seen := seen + 1) == int(count):
+            print(seen / (time.perf_counter() - began), file=sys.__stdout__, flush=True)
             os._exit(0)
 
 

@@ -3,11 +3,10 @@
 Its windows are short here, so that many pass. The share of a core is worked out for windows of a minute.
 """
 
-import re
 import time
 from pathlib import Path
 
-from bench.measuring import judge, show
+from bench.measuring import judge, resident, show
 from bench.sensor_cost import cpu_seconds
 from tests.sensors.running import Sensor, finish, start_traffic
 from wanledger.lab.network import open_lab
@@ -18,11 +17,7 @@ PROCESSES = 36_000
 CHURN = "for n in $(seq {0} {1}); do SLURM_JOB_ID=$n /bin/echo x > /dev/udp/10.1.0.9/9; done"
 
 
-def resident(sensor, field="VmRSS"):
-    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{sensor.process.pid}/status").read_text())[1]) / 1024
-
-
-def next_report(sensor):
+def next_report():
     time.sleep(WINDOW - time.time() % WINDOW + WINDOW / 2)
 
 
@@ -30,33 +25,32 @@ def main():
     with open_lab(1e10) as lab:
         client, server = lab.add_host("ch234", "chi", 234), lab.add_host("ny9", "ny", 9)
         sensor = Sensor(client, f'window = "{WINDOW}s"')
+        pid = sensor.process.pid
         # The peak of its start, when it reads the kernel's types, is not that of its work.
-        starting = resident(sensor, "VmHWM")
-        Path(f"/proc/{sensor.process.pid}/clear_refs").write_text("5")
+        starting = resident(pid, "VmHWM")
+        Path(f"/proc/{pid}/clear_refs").write_text("5")
 
         def scatter(address, count):
             finish(start_traffic(client, "scan", "scatter", address, count))
 
         usual, busy, churned = [], [], []
         for _ in range(ROUNDS):
-            before, began = cpu_seconds(sensor.process.pid), time.time()
+            before, began = cpu_seconds(pid), time.time()
             scatter(server.address, 100)
-            next_report(sensor)
-            usual.append(
-                (cpu_seconds(sensor.process.pid) - before) / max(round((time.time() - began) / WINDOW), 1) / 60 * 100
-            )
-        show("resident with 100 flows", [resident(sensor)], "MiB", 1)
+            next_report()
+            usual.append((cpu_seconds(pid) - before) / max(round((time.time() - began) / WINDOW), 1) / 60 * 100)
+        show("resident with 100 flows", [resident(pid)], "MiB", 1)
         for _ in range(ROUNDS):
             time.sleep(WINDOW - time.time() % WINDOW)
             scatter(server.address, 50_000)
             scatter(lab.routers["ny"].address, 50_000)
-            next_report(sensor)
-            busy.append(resident(sensor))
+            next_report()
+            busy.append(resident(pid))
         for first in range(0, PROCESSES, PROCESSES // ROUNDS):
             client.run(["bash", "-c", CHURN.format(first + 1, first + PROCESSES // ROUNDS)], user="mei")
-            churned.append(resident(sensor))
-        next_report(sensor)
-        peak = resident(sensor, "VmHWM")
+            churned.append(resident(pid))
+        next_report()
+        peak = resident(pid, "VmHWM")
         flows, lost = sensor.stop(), sum(report.lost_bytes for report in sensor.reports)
     sent = {
         user: sum(flow.sent_packets * flow.weight for flow in flows if flow.user == user) for user in ("eric", "mei")

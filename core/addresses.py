@@ -11,6 +11,7 @@ V = TypeVar("V")
 
 # Room for the addresses of a large fleet; each is parsed once.
 CACHED_ADDRESSES = 2**17
+_usual: set[str] = set()
 
 
 @lru_cache(CACHED_ADDRESSES)
@@ -30,6 +31,17 @@ def spell_address(text: str) -> str | None:
     """The usual spelling of an address, or None if the text is not one. An empty text stays empty."""
     address = parse_address(text)
     return str(address) if address is not None else None if text else ""
+
+
+def are_usual(texts: set[str]) -> bool:
+    """Whether each is an address in its usual spelling, or empty."""
+    if len(_usual) > CACHED_ADDRESSES:
+        _usual.clear()
+    new = texts - _usual
+    if any(spell_address(text) != text for text in new):
+        return False
+    _usual.update(new)
+    return True
 
 
 class Prefixes(Generic[V]):

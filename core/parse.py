@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from .addresses import spell_address
+from .addresses import are_usual, spell_address
 from .config import Config
 from .errors import BadRecordError
 from .records import (
@@ -170,8 +170,7 @@ def _check_report(report: Report, config: Config) -> None:
 
 def _respell(name: str, rows: list[Flow] | list[NfsRow]) -> None:
     for end in ("local", "remote"):
-        written = list(set(map(attrgetter(end), rows)))
-        if list(map(spell_address, written)) != written:
+        if not are_usual(set(map(attrgetter(end), rows))):
             for number, row in enumerate(rows):
                 setattr(row, end, _spelled(f"{name}[{number}].{end}", getattr(row, end)))
 

@@ -160,13 +160,20 @@ def _blocks(rows: pa.Table, spec: Spec) -> Iterator[tuple[str, pa.Table]]:
 
 
 def _insert(database: Database, table: str, rows: pa.Table, token: str) -> None:
+    packed = _packed(rows)
+    # An embedded ClickHouse is about to need the memory, and has an allocator of its own.
+    pa.default_memory_pool().release_unused()
+    database.engine.run(Request(sql=table, rows=packed, columns=rows.column_names, token=token))
+
+
+def _packed(rows: pa.Table) -> bytes:
     # Names repeat, so as dictionaries they take a fraction of the memory on both sides.
     packed = (pc.dictionary_encode(column) if column.type == pa.string() else column for column in rows.columns)
     rows = pa.table([column.combine_chunks() for column in packed], rows.column_names)
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, rows.schema) as stream:
+    with pa.ipc.new_stream(sink, rows.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as stream:
         stream.write_table(rows)
-    database.engine.run(Request(sql=table, rows=sink.getvalue().to_pybytes(), columns=rows.column_names, token=token))
+    return bytes(sink.getvalue())
 
 
 def _raise_cursor(database: Database, target: str, source: str, marks: Marks) -> None:

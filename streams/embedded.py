@@ -22,6 +22,7 @@ class EmbeddedRunner:
         self._spool = spool
         self._inbox: Inbox[Segment] = Inbox("book", pipeline.config, pipeline.config.grace_seconds)
         self._booked_through: int | None = None
+        self._unbooked = False
         self._loaded = False
 
     def run(self, stop: threading.Event) -> None:
@@ -33,9 +34,12 @@ class EmbeddedRunner:
         """Does what is due, or in the last turn all that waits. False if something is down."""
         well = attempt("spool", lambda: self._collect(now))
         due, through = self._inbox.held if last else self._inbox.due(now), self._inbox.last_closed(now)
-        if due or through != self._booked_through:
-            self._booked_through, self._loaded = None, False
-            if attempt("iceberg", lambda: self._book(due, through)):
+        self._unbooked |= bool(due)
+        if due and not attempt("iceberg", lambda: self._keep(due, now)):
+            self._booked_through = None
+        elif through != self._booked_through or (self._unbooked and (last or not self._inbox.awaits_the_rest(now))):
+            self._booked_through, self._unbooked, self._loaded = None, False, False
+            if attempt("iceberg", lambda: self._book(through)):
                 self._booked_through = through
         self._loaded = self._loaded or attempt("clickhouse", self._pipeline.load)
         return well and self._loaded and self._booked_through is not None
@@ -58,13 +62,15 @@ class EmbeddedRunner:
             refused.append((Line(b"", f"spool/{segment.name}", segment.written_at), str(error)))
         return merge([route(lines, self._pipeline.config), reject(refused)])
 
-    def _book(self, due: list[Held[Segment]], through: int) -> None:
+    def _keep(self, due: list[Held[Segment]], now: float) -> None:
         self._pipeline.keep(merge(held.routed for held in due))
         try:
             for held in due:
                 self._spool.remove(held.receipt)
         except OSError as error:
             raise UnavailableError(f"cannot clear {self._spool.folder}: {error.strerror}") from error
-        self._inbox.release(due)
+        self._inbox.release(due, now)
+
+    def _book(self, through: int) -> None:
         self._pipeline.book()
         self._pipeline.settle(through)

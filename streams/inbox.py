@@ -1,9 +1,10 @@
 """Records that a job holds until it is time to store them.
 
 Waiting until a window's grace has passed makes one commit of it, with no corrections. Nothing is acknowledged while
-it is held, so a crash loses none of it.
+it is held, so a crash loses none of it. What does not fit is stored early, and booked with the rest.
 """
 
+from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,12 +19,14 @@ from .route import Routed, size_of
 
 R = TypeVar("R")
 
-FULL_BYTES = 192 * 2**20
-# Each run works a late record's whole window out again, so late records wait for more: a second, and another for each
-# MiB of them, for as long as they keep coming.
+FULL_BYTES = 64 * 2**20
+# Each run works a late record's whole window out again, so late records wait for more: for a pause in which none
+# comes, but no longer than that pause and a second for each MiB of them.
 _BYTES_A_SECOND = 2**20
 _LONGEST_WAIT_SECONDS = 30
-_QUIET_SECONDS = 4
+_PAUSE_SECONDS = 1
+# What route has in hand comes in bursts.
+_PAUSE_WHILE_ROUTING_SECONDS = 4
 
 
 class Held(NamedTuple, Generic[R]):
@@ -37,17 +40,23 @@ class Held(NamedTuple, Generic[R]):
 class Inbox(Generic[R]):
     """`R` is what acknowledges the records: a spool segment, or a place on a topic."""
 
-    def __init__(self, job: str, config: Config, grace: float) -> None:
+    def __init__(self, job: str, config: Config, grace: float, routing: Callable[[], bool] = lambda: False) -> None:
+        self._routing = routing
         self._lag = metrics.LAG.labels(job)
         self._window = config.window_seconds
         self._grace = grace
         self._size = 0
         self._last_late = 0.0
+        self._overflowed_at: float | None = None
         self.held: list[Held[R]] = []
 
     @property
     def full(self) -> bool:
         return self._size >= FULL_BYTES
+
+    @property
+    def _pause(self) -> float:
+        return _PAUSE_WHILE_ROUTING_SECONDS if self._routing() else _PAUSE_SECONDS
 
     def last_closed(self, now: float) -> int:
         """The last window whose grace has passed."""
@@ -65,8 +74,8 @@ class Inbox(Generic[R]):
     def due(self, now: float) -> list[Held[R]]:
         """What should be stored now. It stays here until it is released."""
         self._lag.set(max(0, now - min((held.since for held in self.held), default=now)))
-        waits = min(1 + self._size / _BYTES_A_SECOND, _LONGEST_WAIT_SECONDS)
-        if now >= self._last_late + _QUIET_SECONDS:
+        waits = min(self._pause + self._size / _BYTES_A_SECOND, _LONGEST_WAIT_SECONDS)
+        if now >= self._last_late + self._pause:
             waits = 0
         # A due time far ahead means that the clock has stepped back.
         ripe = [
@@ -76,7 +85,12 @@ class Inbox(Generic[R]):
             return []
         return [held for held, is_ripe in zip(self.held, ripe, strict=True) if is_ripe or held.late]
 
-    def release(self, stored: list[Held[R]]) -> None:
+    def awaits_the_rest(self, now: float) -> bool:
+        """Whether the last records were stored only to make room, so that booking them now would be wasted."""
+        return self._overflowed_at is not None and (bool(self.held) or 0 <= now - self._overflowed_at < self._pause)
+
+    def release(self, stored: list[Held[R]], now: float) -> None:
+        self._overflowed_at = now if sum(size_of(held.routed) for held in stored) >= FULL_BYTES else None
         gone = set(map(id, stored))
         self.held = [held for held in self.held if id(held) not in gone]
         self._size = sum(size_of(held.routed) for held in self.held)

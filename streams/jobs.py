@@ -60,10 +60,15 @@ class RouteJob(Job):
         self._mappings = {topic: Mapping(name, self._config) for topic, name in mapped_topics(self._config).items()}
         self._messages: list[Message] = []
         self._size = 0
+        # A turn's own messages, which stay here until they are sent. The next turn's are taken meanwhile.
+        self._in_hand: list[Message] = []
 
     def begin(self, generation: int) -> None:
         super().begin(generation)
-        self._messages, self._size = [], 0
+        self._messages, self._size, self._in_hand = [], 0, []
+
+    def is_busy(self) -> bool:
+        return bool(self._messages or self._in_hand)
 
     @property
     def full(self) -> bool:
@@ -74,7 +79,9 @@ class RouteJob(Job):
         self._size += len(message.value)
 
     async def turn(self, partitions: set[int]) -> bool:
-        offsets, messages, now = self.offsets, self._messages[:], time.time()
+        if not self._in_hand:
+            self._in_hand, self._messages, self._size = self._messages, [], 0
+        offsets, messages, now = self.offsets, self._in_hand, time.time()
         metrics.LAG.labels(self.name).set(now - min((message.appended_at or now for message in messages), default=now))
         if not messages:
             health.succeeded(self.name)
@@ -84,25 +91,25 @@ class RouteJob(Job):
             return False
         if offsets is self.offsets:
             offsets.release((message.partition, message.offset) for message in messages)
-            del self._messages[: len(messages)]
-            self._size = sum(len(message.value) for message in self._messages)
+            self._in_hand = []
         return True
 
 
 class _StoringJob(Job):
     """Holds routed records until they are due, stores them, and then runs its steps."""
 
-    def __init__(self, pipeline: Pipeline, grace: float, wrote: Callable[[], None]) -> None:
+    def __init__(self, pipeline: Pipeline, grace: float, wrote: Callable[[], None], route: RouteJob) -> None:
         super().__init__()
         self._pipeline = pipeline
         self._wrote = wrote
-        self._inbox: Inbox[Place] = Inbox(self.name, pipeline.config, grace)
+        self._inbox: Inbox[Place] = Inbox(self.name, pipeline.config, grace, route.is_busy)
         # What the last finished run was for. Anything else calls for a run: a new window, new partitions, a failure.
         self._ran_for: object = None
+        self._unbooked = False
 
     def begin(self, generation: int) -> None:
         super().begin(generation)
-        self._inbox.release(self._inbox.held)
+        self._inbox.release(self._inbox.held, time.time())
 
     @property
     def full(self) -> bool:
@@ -116,14 +123,17 @@ class _StoringJob(Job):
         self._inbox.add(routed, (message.partition, message.offset), time.time())
 
     async def _run(self, due: list[Held[Place]], occasion: object, steps: Callable[[], None]) -> bool:
-        if not due and occasion == self._ran_for:
-            return True
-        offsets, self._ran_for = self.offsets, None
         if due:
+            offsets, self._unbooked = self.offsets, True
             if not await self._attempt(lambda: self._pipeline.keep(merge(held.routed for held in due))):
+                self._ran_for = None
                 return False
             offsets.release(held.receipt for held in due)
-            self._inbox.release(due)
+            self._inbox.release(due, time.time())
+            due.clear()
+        if occasion == self._ran_for and (not self._unbooked or self._inbox.awaits_the_rest(time.time())):
+            return True
+        self._ran_for, self._unbooked = None, False
         if well := await self._attempt(steps):
             self._ran_for = occasion
         self._wrote()
@@ -146,8 +156,8 @@ class SettleJob(_StoringJob):
     name = "settle"
     _LOOK_SECONDS = 1
 
-    def __init__(self, pipeline: Pipeline, grace: float, wrote: Callable[[], None]) -> None:
-        super().__init__(pipeline, 2 * grace, wrote)
+    def __init__(self, pipeline: Pipeline, grace: float, wrote: Callable[[], None], route: RouteJob) -> None:
+        super().__init__(pipeline, 2 * grace, wrote, route)
         self._totals: Cursor = {}
         self._looked_at = 0.0
 

@@ -18,10 +18,13 @@ from ..core.windows import SECOND
 from ..store.schemas import COUNTERS, REJECTS, REPORTS, TRANSFERS, Spec
 
 REJECTED_TEXT_BYTES = 64 * 2**10
+# The records are gone over several times, which is quicker while they are in the CPU's cache.
+_BYTES_AT_ONCE = 2**19
 
 # The tables that are not empty, by name.
 Routed = dict[str, pa.Table]
 
+_as_json_lines = msgspec.json.Encoder().encode_lines
 _SPECS = {Report: REPORTS, Transfer: TRANSFERS, Counter: COUNTERS}
 # A line with no id is known by all of its fields. The list is fixed, so that a replay is known after an upgrade too.
 _TRANSFER_FIELDS = attrgetter(
@@ -41,6 +44,16 @@ class Line(NamedTuple):
 
 
 def route(lines: Iterable[Line], config: Config) -> Routed:
+    parts, some, size = [], [], 0
+    for line in lines:
+        some.append(line)
+        if (size := size + len(line.text)) >= _BYTES_AT_ONCE:
+            parts.append(_route(some, config))
+            some, size = [], 0
+    return merge([*parts, _route(some, config)])
+
+
+def _route(lines: list[Line], config: Config) -> Routed:
     accepted: dict[type[Record], list[tuple[Record, Line]]] = {}
     refused = []
     for line in lines:
@@ -112,12 +125,11 @@ def _table(spec: Spec, pairs: list[tuple[Any, Line]], config: Config) -> pa.Tabl
 
 
 def _nested(reports: Sequence[Report], field: pa.Field) -> pa.Array:
-    """A column of lists of rows. It is filled column by column, with no Python code run for each row."""
+    """A column of lists of rows. A row's fields are in the order of the column's, so Arrow takes it as a tuple."""
     lists = list(map(attrgetter(field.name), reports))
-    rows, members = list(chain.from_iterable(lists)), list(field.type.value_type)
-    arrays = [_array(map(attrgetter(member.name), rows), member.type) for member in members]
+    rows = _array(map(msgspec.structs.astuple, chain.from_iterable(lists)), field.type.value_type)
     offsets = pa.array(accumulate(map(len, lists), initial=0), pa.int32())
-    return pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(arrays, fields=members), type=field.type)
+    return pa.ListArray.from_arrays(offsets, rows, type=field.type)
 
 
 def _array(values: Any, kind: pa.DataType) -> pa.Array:
@@ -132,7 +144,7 @@ def _bytes_in(report: Report) -> int:
 def _listeners(report: Report) -> list[str]:
     """The books count a call at its client, so only this tells whose workflow was called."""
     served = {(f.workflow, f.user, f.local, str(f.port)) for f in report.flows if f.role == "server" and f.workflow}
-    return [msgspec.json.encode(one).decode() for one in sorted(served)]
+    return _as_json_lines(sorted(served)).decode().split("\n")[:-1]
 
 
 def _digest(content: object) -> int:

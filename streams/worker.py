@@ -28,6 +28,7 @@ from .waiting import RETRY_SECONDS, attempt
 log = logging.getLogger(__name__)
 
 _TURN_SECONDS = 0.2
+_FETCH_MILLISECONDS = 200
 _PROBE_SECONDS = 5
 _LEAST_FREEZE_SECONDS = 4
 _STOPPING_SECONDS = 10
@@ -48,11 +49,11 @@ class Worker:
         self._reachable = False
         self._assigned: set[Partition] = set()
         self._fatal: BaseException | None = None
-        grace = pipeline.config.grace_seconds
+        grace, route = pipeline.config.grace_seconds, RouteJob(pipeline, Handoff(kafka, pipeline.config))
         self._topics: dict[Job, Sequence[str]] = {
-            RouteJob(pipeline, Handoff(kafka, pipeline.config)): input_topics(kafka, pipeline.config),
-            BookJob(pipeline, grace, self._unloaded.set): [book_topic(kafka)],
-            SettleJob(pipeline, grace, self._unloaded.set): [settle_topic(kafka)],
+            route: input_topics(kafka, pipeline.config),
+            BookJob(pipeline, grace, self._unloaded.set, route): [book_topic(kafka)],
+            SettleJob(pipeline, grace, self._unloaded.set, route): [settle_topic(kafka)],
         }
         # Faust's errors come to the health endpoint in our own words, without its banners and tracebacks.
         if not log.isEnabledFor(logging.DEBUG):
@@ -70,6 +71,7 @@ class Worker:
         if self._fatal:
             raise self._fatal
         # So that a clean stop leaves nothing stored but unbooked.
+        attempt("book", partial(self._pipeline.book, self._partitions([book_topic(self._kafka)])))
         attempt("settle", self._pipeline.settle)
         attempt("clickhouse", self._pipeline.load)
 
@@ -211,6 +213,8 @@ class Worker:
         @app.on_partitions_assigned.connect  # type: ignore[untyped-decorator]
         async def assigned(_: object, partitions: set[TP], **__: object) -> None:
             self._app, self._assigned = app, {(tp.topic, tp.partition) for tp in partitions}
+            # A partition with unread messages is left out of a fetch, and then waits for it: by Faust's fixed 1.5 s.
+            app.consumer._thread._consumer._fetcher._fetch_max_wait_ms = _FETCH_MILLISECONDS
             log.info("assigned", extra={job.name: sorted(self._partitions(t)) for job, t in self._topics.items()})
 
         return app

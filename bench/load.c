@@ -43,8 +43,15 @@ int main(int count, char **arguments)
     buffer[0] = bulk ? 0 : '?';
     double done = 0, start = now(), end = start + atof(arguments[3]);
     while (now() < end) {
-        if (server < 0 && connect(server = socket(AF_INET, SOCK_STREAM, 0), (void *)&address, sizeof address))
-            return 1;
+        if (server < 0) {
+            server = socket(AF_INET, SOCK_STREAM, 0);
+            // BBR would pace by its own guess, where the CPU should set the rate.
+            setsockopt(server, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
+            // So that no more is in flight than the lab's queues hold.
+            setsockopt(server, SOL_SOCKET, SO_SNDBUF, &(int){sizeof buffer}, sizeof(int));
+            if (connect(server, (void *)&address, sizeof address))
+                return 1;
+        }
         ssize_t size = write(server, buffer, bulk ? sizeof buffer : 100);
         if (size < 0 || (!bulk && read(server, buffer, 100) != 100))
             return 1;

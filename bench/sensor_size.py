@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 from bench.measuring import judge, resident, show
-from bench.sensor_cost import cpu_seconds
 from tests.sensors.running import Sensor, finish, start_traffic
 from wanledger.lab.network import open_lab
 
@@ -15,6 +14,10 @@ WINDOW, ROUNDS = 4, 5
 # About ten a second for an hour.
 PROCESSES = 36_000
 CHURN = "for n in $(seq {0} {1}); do SLURM_JOB_ID=$n /bin/echo x > /dev/udp/10.1.0.9/9; done"
+
+
+def cpu_seconds(pid):
+    return sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
 def next_report():

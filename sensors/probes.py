@@ -47,29 +47,33 @@ class SocketProbes:
         self.backend = kernel.backend
         self.directory = Directory(settings)
         self._settings = settings
+        self._cgroup, self._cgroup_id = cgroup, cgroup.stat().st_ino
         self._seed = secrets.randbits(64)
-        # Owners are known before any packet is counted.
-        tracing = [name for name in (*_PROCESSES, *_CLAIMS[kernel.backend]) if kernel.has_ipv6 or "v6" not in name]
-        iterators = () if kernel.types else _ITERATORS
+        self._tracing = [n for n in (*_PROCESSES, *_CLAIMS[kernel.backend]) if kernel.has_ipv6 or "v6" not in n]
+        self._iterators = () if kernel.types else _ITERATORS
         self.programs = programs = Object(
             OBJECTS / ("socket_without_btf.bpf.o" if kernel.types else "socket.bpf.o"),
             Pair.sizes(flows=settings.max_flows, owners=settings.max_flows),
-            only=[*tracing, "on_create", *iterators, *_COUNTING],
+            only=[*self._tracing, "on_create", *self._iterators, *_COUNTING],
             types=kernel.types,
         )
         self._flows, self._lost = Pair(programs, "flows"), Total(programs, "lost_bytes")
         self._owners = Owners(programs, "owners", self.directory)
-        cgroup_fd = os.open(cgroup, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            self._cgroup_id = os.fstat(cgroup_fd).st_ino
             self.count_on_loopback(0)
-            self.hooks = [*map(programs.attach, tracing), programs.attach("on_create", cgroup_fd)]
-            for name in iterators:
-                programs.iterate(name)
-            self.hooks += [programs.attach(name, cgroup_fd) for name in _COUNTING]
+            self.hooks = self.attach()
         except BaseException:
             self.close()
             raise
+
+    def attach(self) -> list[str]:
+        """Gives the names of the hooks. Owners are known before any packet is counted."""
+        programs, cgroup_fd = self.programs, os.open(self._cgroup, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            hooks = [*map(programs.attach, self._tracing), programs.attach("on_create", cgroup_fd)]
+            for name in self._iterators:
+                programs.iterate(name)
+            return hooks + [programs.attach(name, cgroup_fd) for name in _COUNTING]
         finally:
             os.close(cgroup_fd)
 

@@ -87,7 +87,7 @@ struct rtable { unsigned int rt_flags; };
 struct pt_regs { unsigned long di; u64 regs[1]; }; // of x86 and of Arm
 
 struct bpf_sock { u32 family, type, protocol, state; };
-struct __sk_buff { u32 len, pkt_type, ingress_ifindex, ifindex, gso_segs, gso_size; struct bpf_sock *sk; };
+struct __sk_buff { u32 len, pkt_type, ingress_ifindex, ifindex, data, data_end, gso_segs, gso_size; struct bpf_sock *sk; };
 
 #pragma clang attribute pop
 

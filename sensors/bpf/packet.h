@@ -26,12 +26,26 @@ struct amount {
     u32 bytes, packets;
 };
 
+// As `bpf_skb_load_bytes`, without the call where the words lie in the buffer's head, as headers nearly always do.
+INLINE long load(struct __sk_buff *skb, u32 offset, u32 *words, u32 size)
+{
+    if (offset > IPV6_HEADER)
+        return bpf_skb_load_bytes(skb, offset, words, size);
+    u32 *start = (void *)(long)skb->data + offset;
+    if ((void *)start + size > (void *)(long)skb->data_end)
+        return bpf_skb_load_bytes(skb, offset, words, size);
+#pragma unroll
+    for (int word = 0; word < size / 4; word++)
+        words[word] = start[word];
+    return 0;
+}
+
 // Returns 0 unless it is TCP or UDP to one host.
 FUNCTION int parse(struct __sk_buff *skb, struct packet *packet)
 {
     u32 words[5];
     u8 *bytes = (u8 *)words;
-    if (bpf_skb_load_bytes(skb, 0, words, IPV4_HEADER))
+    if (load(skb, 0, words, IPV4_HEADER))
         return 0;
     packet->is_v6 = bytes[0] >> 4 == 6;
     if (packet->is_v6) {
@@ -57,9 +71,9 @@ FUNCTION int parse(struct __sk_buff *skb, struct packet *packet)
         packet->source = (struct address){{0, 0, 0xffff0000, words[3]}};
         packet->destination = (struct address){{0, 0, 0xffff0000, words[4]}};
     }
-    if (packet->protocol == TCP && !bpf_skb_load_bytes(skb, packet->ip_headers, words, 16))
+    if (packet->protocol == TCP && !load(skb, packet->ip_headers, words, 16))
         packet->headers = packet->ip_headers + (bytes[12] >> 4) * 4;
-    else if (packet->protocol == UDP && !bpf_skb_load_bytes(skb, packet->ip_headers, words, UDP_HEADER))
+    else if (packet->protocol == UDP && !load(skb, packet->ip_headers, words, UDP_HEADER))
         packet->headers = packet->ip_headers + UDP_HEADER;
     else
         return 0;

@@ -91,21 +91,29 @@ INLINE struct amount first_sent(struct __sk_buff *skb, struct packet *packet, st
     return fresh >= payload ? whole : segmented(skb, packet, fresh);
 }
 
-INLINE void count(struct __sk_buff *skb, int outgoing)
+INLINE u32 self_test_port(void)
 {
     struct settings *set = only_entry(&settings);
-    int on_loopback = (outgoing ? skb->ifindex : skb->ingress_ifindex) == LOOPBACK;
+    return set ? set->self_test_port : 0;
+}
+
+// NULL if its packet does not count. A raw socket gets copies of packets that are other sockets'.
+INLINE struct bpf_sock *socket_of(struct __sk_buff *skb, int on_loopback)
+{
     struct bpf_sock *sk = skb->sk;
-    if (!set || !sk || (on_loopback && !set->self_test_port) || !(sk = bpf_sk_fullsock(sk)))
-        return;
-    // A raw socket gets copies of packets that are other sockets'.
+    if (!sk || (on_loopback && !self_test_port()) || !(sk = bpf_sk_fullsock(sk)))
+        return NULL;
+    return sk->type == SOCK_STREAM || sk->type == SOCK_DGRAM ? sk : NULL;
+}
+
+INLINE void count(struct __sk_buff *skb, struct bpf_sock *sk, struct socket_state *state, int outgoing)
+{
     struct packet packet = {};
-    if ((sk->type != SOCK_STREAM && sk->type != SOCK_DGRAM) || !parse(skb, &packet) ||
-        is_broadcast(skb, &packet, outgoing))
+    if (!parse(skb, &packet) || is_broadcast(skb, &packet, outgoing))
         return;
     u16 local_port = outgoing ? packet.source_port : packet.destination_port;
     u16 remote_port = outgoing ? packet.destination_port : packet.source_port;
-    if (on_loopback && remote_port != set->self_test_port)
+    if ((outgoing ? skb->ifindex : skb->ingress_ifindex) == LOOPBACK && remote_port != self_test_port())
         return;
 
     struct amount whole = on_wire(skb, &packet, outgoing), counted = whole;
@@ -115,7 +123,6 @@ INLINE void count(struct __sk_buff *skb, int outgoing)
         .protocol = packet.protocol,
         .cpu_group = bpf_get_smp_processor_id() % CPU_GROUPS,
     };
-    struct socket_state *state = bpf_sk_storage_get(&sockets, sk, NULL, CREATE);
     void *rows = only_entry(&flows);
     struct counts *row = NULL;
     if (!state || !rows)
@@ -161,35 +168,40 @@ add:
 
 // The tracepoints fire only when a call returns, which may be gigabytes later. While a task holds a TCP socket's
 // lock nothing else sends on it, so that task is the current one. Closing is not using.
-INLINE void claim_for_sender(struct __sk_buff *skb)
+INLINE void claim_for_sender(struct bpf_sock *sk, struct socket_state *state)
 {
-    struct bpf_sock *sk = skb->sk;
-    if (skb->ifindex == LOOPBACK || !sk || !(sk = bpf_sk_fullsock(sk)))
-        return;
     struct sock *tcp = (void *)as_tcp(sk);
     if (tcp && GET(tcp, sk_lock.owned) && (sk->state == TCP_ESTABLISHED || sk->state == TCP_CLOSE_WAIT))
-        claim(bpf_sk_storage_get(&sockets, sk, NULL, CREATE), sk);
+        claim(state, sk);
 }
 
 // Apart from the claim, since the two together need more stack than Linux 6.12 allows.
-FUNCTION int count_outgoing(struct __sk_buff *skb)
+FUNCTION int count_outgoing(struct __sk_buff *skb, struct bpf_sock *sk, struct socket_state *state)
 {
-    count(skb, 1);
+    count(skb, sk, state, 1);
     return 0;
 }
 
 SEC("cgroup_skb/egress")
 int on_egress(struct __sk_buff *skb)
 {
-    claim_for_sender(skb);
-    count_outgoing(skb);
+    struct bpf_sock *sk = socket_of(skb, skb->ifindex == LOOPBACK);
+    if (!sk)
+        return PASS;
+    struct socket_state *state = bpf_sk_storage_get(&sockets, sk, NULL, CREATE);
+    // So that the self-test proves the other hooks.
+    if (skb->ifindex != LOOPBACK)
+        claim_for_sender(sk, state);
+    count_outgoing(skb, sk, state);
     return PASS;
 }
 
 SEC("cgroup_skb/ingress")
 int on_ingress(struct __sk_buff *skb)
 {
-    count(skb, 0);
+    struct bpf_sock *sk = socket_of(skb, skb->ingress_ifindex == LOOPBACK);
+    if (sk)
+        count(skb, sk, bpf_sk_storage_get(&sockets, sk, NULL, CREATE), 0);
     return PASS;
 }
 

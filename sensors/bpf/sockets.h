@@ -121,10 +121,11 @@ INLINE int is_ip(struct sock *sk)
     return sk && (sk->__sk_common.skc_family == AF_INET || sk->__sk_common.skc_family == AF_INET6);
 }
 
+// A watched socket has its state from its making or its first packet, so any other costs only this look.
 INLINE int on_call(struct sock *sk, int moves_bytes)
 {
-    if (moves_bytes && is_ip(sk) && is_watched(current_task()))
-        claim(bpf_sk_storage_get(&sockets, sk, NULL, CREATE), sk);
+    if (moves_bytes && is_ip(sk))
+        claim(bpf_sk_storage_get(&sockets, sk, NULL, 0), sk);
     return 0;
 }
 

@@ -10,9 +10,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.books import CASES_CONFIG, as_lines
 from tests.support.needs import eventually
-from tests.support.records import flow, report, transfer
+from tests.support.records import T0, flow, report, transfer
+from wanledger.streams import inbox
 from wanledger.streams.embedded import EmbeddedRunner
 from wanledger.streams.publishers import open_spool
+from wanledger.streams.route import Line, route, size_of
 
 TOTAL = "SELECT sum(bytes) AS n FROM attribution"
 
@@ -74,6 +76,26 @@ def test_a_window_is_booked_once_after_its_grace_and_a_stray_clock_hurries_nothi
         for now in (69, 70):
             runner.turn(start + now)
     assert books.query("SELECT bytes FROM attribution") == [{"bytes": 71}]
+
+
+@pytest.mark.parametrize("age", [0, 86400], ids=["live", "late"])
+@pytest.mark.parametrize("hosts", [4, 5], ids=["none-left-over", "one-left-over"])
+def test_a_window_too_large_to_hold_is_stored_in_parts_and_booked_once(books, monkeypatch, age, hosts):
+    spool, now = open_spool(books.config, books.data), T0 + 61 + age
+    reports = [as_lines([report(flow(received_bytes=10), host=f"ch{n}")]) for n in range(hosts)]
+    monkeypatch.setattr(inbox, "FULL_BYTES", 1.5 * size_of(route([Line(reports[0][0], "", 0)], books.config)))
+    with books.book().pipeline() as pipeline:
+        runner = EmbeddedRunner(pipeline, spool)
+        runner.turn(now)
+        for lines in reports:
+            spool.add(lines)
+        for step in range(3):
+            runner.turn(now + step / 5)
+        assert (len(books.iceberg("reports")), books.iceberg("attribution")) == (4, [])
+        runner.turn(now + (2 if age else 9))
+    assert books.query("SELECT sum(bytes) AS n, uniqExact(batch) AS batches FROM attribution") == [
+        {"n": 10 * hosts, "batches": 1}
+    ]
 
 
 def test_an_address_that_is_taken_is_refused(books):

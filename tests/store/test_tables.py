@@ -8,9 +8,10 @@ import pytest
 from tests.support import worlds
 from tests.support.model import expected
 from tests.support.records import flow, report
+from wanledger.core.records import Flow, NfsRow, NumaRow
 from wanledger.store import upkeep, view
 from wanledger.store.catalog import OvertakenError
-from wanledger.store.schemas import FLOW, MIRRORED, NFS_ROW, TABLES, TOTALS
+from wanledger.store.schemas import FLOW, MIRRORED, NFS_ROW, NUMA_ROW, TABLES, TOTALS
 
 DOCS = Path(__file__).parents[2] / "docs"
 IN_CLICKHOUSE = {"string": "String", "int64": "Int64", "int32": "UInt16", "double": "Float64", "timestamp": "DateTime"}
@@ -114,3 +115,8 @@ def test_a_data_folder_works_where_it_is_copied_to_and_leaves_the_original_alone
     copy.book(records[1::2]).run("maintain")
     assert copy.verified().in_clickhouse() == expected(records, copy.config)
     assert {path: path.stat().st_mtime_ns for path in original.data.rglob("*")} == before
+
+
+def test_a_reports_rows_have_their_fields_in_the_order_of_their_columns():
+    for row, column in ((Flow, FLOW), (NfsRow, NFS_ROW), (NumaRow, NUMA_ROW)):
+        assert list(row.__struct_fields__) == column.names

@@ -1,15 +1,20 @@
-"""The console's Who view on 100 million rows over 30 days, against a scan of the raw table; and their size.
+"""The console's views on 100 million rows over 30 days, against a scan of the raw table; and their size.
 
 ClickHouse makes the rows itself, a day at a time: 2,315 flows in each minute, with heavy-tailed sizes. Each keeps its
 names for an hour, and then has another job and another peer.
 """
 
 import time
+from dataclasses import replace
+from functools import partial
 
 from bench.measuring import judge, scratch_books, show, timed
 from tests.support.records import T0
 from wanledger.console.books import Books, Span
+from wanledger.console.coverage import cells
+from wanledger.console.links import links
 from wanledger.console.who import Choice, who
+from wanledger.console.workflow import dependencies
 from wanledger.store.engine import Request
 
 DAYS, FLOWS, RUNS = 30, 2315, 5
@@ -34,6 +39,12 @@ SCAN = """
 SELECT toStartOfInterval(window_start, INTERVAL 2 HOUR) AS step, user, workflow, sum(bytes) AS moved, sum(packets)
 FROM attribution WHERE src_site = 'ny' AND dst_site = 'chi' GROUP BY ALL SETTINGS optimize_use_projections = 0
 """
+COVERAGE = """
+INSERT INTO coverage_revisions
+    (window_start, link, src_site, dst_site, attributed_bytes, switch_bytes, ratio, utilization, status)
+SELECT window_start, 'ny-chi', src_site, dst_site, sum(bytes) AS moved, moved, 1, moved / 7.5e9, 'ok'
+FROM attribution WHERE src_site != dst_site GROUP BY window_start, src_site, dst_site
+"""
 SIZE = """
 SELECT sum(bytes_on_disk) / sum(rows) AS size, sum(rows) AS n FROM system.parts WHERE table = 'attribution' AND active
 """
@@ -47,16 +58,39 @@ def main():
             database.engine.run(Request(sql=ROWS, parameters={"first": day * 1440 * FLOWS}))
         while books.query("SELECT count() AS n FROM system.merges")[0]["n"]:
             time.sleep(2)
-        asking, choice = Books(books.config, database, end), Choice(link="ny-chi", from_site="ny")
-        for name, seconds in (("an hour", 3600), ("a day", 86400), ("the month", DAYS * 86400)):
-            span = Span(end - seconds, end)
-            ours = show(name, [1000 * timed(lambda: who(asking, choice, span, 10)) for _ in range(RUNS)], "ms", 0)  # noqa: B023
-            judge(f"{name}, ms", ours, at_most=300)
-        show("the books' extent, which each page asks for", [1000 * timed(asking.extent) for _ in range(RUNS)], "ms", 0)
-        theirs = show(
-            "a scan for the month", [1000 * timed(lambda: database.query(SCAN, "Null")) for _ in range(3)], "ms", 0
-        )
-        judge("times faster than the scan", theirs / ours, at_least=10)
-        [total], [stored] = books.queries(f"SELECT sum(moved) AS n FROM ({SCAN})", SIZE)
-        assert who(asking, choice, span, 10)["bytes"] == total["n"], "the view differs from the scan"
+        database.engine.run(Request(sql=COVERAGE))
+        measure(Books(books.config, database, end))
+        [stored] = books.query(SIZE)
         judge(f"bytes a row in ClickHouse, of {stored['n']:,}", stored["size"], at_most=16)
+
+
+def measure(books):
+    choice, end = Choice(link="ny-chi", from_site="ny"), books.now
+    views = {
+        "Who": lambda span: who(books, choice, span, 10),
+        "Links": lambda span: links(books, span),
+        "Coverage": lambda span: cells(books, ["ny-chi"], books.steps(span, 120)),
+        "Workflow": lambda span: dependencies(books, "flow7-1", "user7", span),
+    }
+    for period, seconds in (("an hour", 3600), ("a day", 86400), ("the month", DAYS * 86400)):
+        span = Span(end - seconds, end)
+        times = [
+            show(f"{name}, {period}", [1000 * timed(partial(view, span)) for _ in range(RUNS)], "ms", 0)
+            for name, view in views.items()
+        ]
+        judge(f"the slowest view of {period}, ms", max(times), at_most=300)
+
+    raw = replace(books, limits={"optimize_use_projections": 0})
+    rivals = {
+        "Who, the month": partial(views["Who"], span),
+        "the same from the raw rows": lambda: who(raw, choice, span, 10),
+        "one scan of the link's raw rows": lambda: books.database.query(SCAN, "Null"),
+    }
+    rounds = [[1000 * timed(work) for work in rivals.values()] for _ in range(RUNS)]
+    ours, same, scan = (
+        show(name, times, "ms", 0) for name, times in zip(rivals, zip(*rounds, strict=True), strict=True)
+    )
+    judge("times faster than from the raw rows", same / ours, at_least=10)
+    judge("times faster than one scan", scan / ours, at_least=10)
+    assert views["Who"](span) == who(raw, choice, span, 10), "the view differs from the raw rows'"
+    assert views["Who"](span)["bytes"] == int(books.database.query(f"SELECT sum(moved) FROM ({SCAN})", "TSV"))

@@ -50,7 +50,7 @@ class Choice:
 
 def top(books: Books, choice: Choice, span: Span, limit: int) -> tuple[list[Row], int]:
     """The largest, each with its columns and `bytes`; and the bytes of all."""
-    rows = _ask(books, "top", choice, span, span.seconds, since=span.since, limit=limit, changes=0, scale=1)
+    rows = _ask(books, "top", choice, span, span.seconds, span.seconds, first=0, limit=limit, changes=0, scale=1)
     total = rows[0]["all_now"] if rows else 0
     return [{name: row[name] for name in choice.by} | {"bytes": row["now"]} for row in rows], total
 
@@ -63,15 +63,17 @@ def who(books: Books, choice: Choice, span: Span, limit: int) -> Row:
     # Where the books begin within the period before, the part that they have stands for all of it.
     first = extent.since if (extent := books.extent()) and both.since < extent.since < steps.since else both.since
     scale = length / max(steps.since - first, 1)
-    ranked = _ask(books, "top", choice, both, steps.step, since=steps.since, limit=limit, changes=_CHANGES, scale=scale)
+    before = steps.since - both.since
+    ranking = {"first": int(before > 0), "limit": limit, "changes": _CHANGES, "scale": scale}
+    ranked = _ask(books, "top", choice, both, steps.step, before or length, **ranking)
     largest = [row for row in ranked[:limit] if row["now"]]
     changed = [row for row in sorted(ranked, key=itemgetter("by_change"))[:_CHANGES] if row["now"] != row["before"]]
-    names = [[str(row[name]) for name in choice.by] for row in largest]
-    points = _ask(books, "series", choice, Span(*steps[:2]), steps.step, step=steps.step, top=names)
+    digests = [row["digest"] for row in largest]
+    points = _ask(books, "series", choice, Span(*steps[:2]), steps.step, steps.step, top=digests)
     moved, packets = [[0] * len(steps.starts) for _ in range(len(largest) + 1)], [0] * len(steps.starts)
     for point in points:
-        moved[point["place"]][point["step"]] = point["bytes"]
-        packets[point["step"]] += point["packets"]
+        moved[point["place"]][point["step"]] = point["moved"]
+        packets[point["step"]] += point["counted"]
     total = sum(map(sum, moved))
 
     def described(row: Row) -> Row:
@@ -116,8 +118,10 @@ def _of_link(books: Books, choice: Choice, steps: Steps, packets: list[int]) -> 
     }
 
 
-def _ask(books: Books, query: str, choice: Choice, span: Span, grain: int, /, **parameters: Any) -> list[Row]:
-    """Only the names of our own columns become part of the text. Every value is a parameter."""
+def _ask(
+    books: Books, query: str, choice: Choice, span: Span, grain: int, step: int, /, **parameters: Any
+) -> list[Row]:
+    """A `step` is whole `grain`s. Only our own columns' names become part of the text: every value is a parameter."""
     conditions = [f"toString({name}) = {{only_{name}:String}}" for name in choice.only]
     parameters |= {f"only_{name}": value for name, value in choice.only.items()}
     sites = [*books.config.sites, EXTERNAL]
@@ -139,10 +143,14 @@ def _ask(books: Books, query: str, choice: Choice, span: Span, grain: int, /, **
     # A step that is shorter than an hour, or not a whole number of them, needs the windows.
     whole = grain >= span.seconds or (grain % HOUR == 0 and span.since % HOUR == 0)
     by_hour = whole and hours["first_hour"] < hours["last_hour"] and {*choice.by, *choice.only} <= set(_IN_ROLLUPS)
+    columns = ", ".join(choice.by)
+    # Grouping by one number takes less than half the time of grouping by names.
+    digest = f"sipHash64({', '.join(f'toString({name})' for name in choice.by)})"
     parts = {
-        "columns": ", ".join(choice.by),
-        "texts": ", ".join(f"toString({name})" for name in choice.by),
+        "columns": columns,
+        "digest": digest,
+        "keys": f"indexOf({{top:Array(UInt64)}}, {digest}) AS place" if query == "series" else columns,
         "chosen": " AND ".join(conditions),
     }
     parts["traffic"] = Template(statement(f"queries/traffic_{'hours' if by_hour else 'detail'}")).substitute(parts)
-    return books.ask(query, parts, start=span.since, until=span.until, **hours, **parameters)
+    return books.ask(query, parts, start=span.since, until=span.until, step=step, **hours, **parameters)

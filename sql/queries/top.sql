@@ -1,16 +1,16 @@
--- The largest from `since` on, in order; and then any others among those that differ most from the time before it.
+-- The largest from step `first` on, in order; and then any others among those that differ most from the time before.
 SELECT *
 FROM (
     SELECT
-        $columns, now, before,
+        $columns, now, before, $digest AS digest,
         sum(now) OVER () AS all_now,
         row_number() OVER (ORDER BY now DESC, $columns) AS by_size,
         row_number() OVER (ORDER BY abs(now - before) DESC, $columns) AS by_change
     FROM (
         SELECT
             $columns,
-            sumIf(bytes, time >= {since:UInt32}) AS now,
-            toInt64(round(sumIf(bytes, time < {since:UInt32}) * {scale:Float64})) AS before
+            sumIf(bytes, step >= {first:UInt32}) AS now,
+            toInt64(round(sumIf(bytes, step < {first:UInt32}) * {scale:Float64})) AS before
         FROM ($traffic)
         GROUP BY $columns
         HAVING now != 0 OR before != 0

@@ -16,14 +16,15 @@ from wanledger.lab.fleet import CONFIG, Fleet
 HOSTS, FLOWS, RUNS = 10_000, 100, 3
 
 
+def flooded(hosts, windows=1):
+    """The fleet's lines in the flood, so that each Chicago host has two NFS requesters."""
+    fleet = Fleet(hosts=hosts, flows=FLOWS, windows=windows, flood=range(windows), unwatched=range(0))
+    return map(encode, fleet.records())
+
+
 @cache
 def lines_of(hosts=HOSTS, windows=1):
-    """In the flood, so that each Chicago host has two NFS requesters."""
-    return list(
-        map(
-            encode, Fleet(hosts=hosts, flows=FLOWS, windows=windows, flood=range(windows), unwatched=range(0)).records()
-        )
-    )
+    return list(flooded(hosts, windows))
 
 
 @contextmanager

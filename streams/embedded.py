@@ -22,7 +22,6 @@ class EmbeddedRunner:
         self._spool = spool
         self._inbox: Inbox[Segment] = Inbox("book", pipeline.config, pipeline.config.grace_seconds)
         self._booked_through: int | None = None
-        self._unbooked = False
         self._loaded = False
 
     def run(self, stop: threading.Event) -> None:
@@ -34,11 +33,11 @@ class EmbeddedRunner:
         """Does what is due, or in the last turn all that waits. False if something is down."""
         well = attempt("spool", lambda: self._collect(now))
         due, through = self._inbox.held if last else self._inbox.due(now), self._inbox.last_closed(now)
-        self._unbooked |= bool(due)
         if due and not attempt("iceberg", lambda: self._keep(due, now)):
             self._booked_through = None
-        elif through != self._booked_through or (self._unbooked and (last or not self._inbox.awaits_the_rest(now))):
-            self._booked_through, self._unbooked, self._loaded = None, False, False
+        elif through != self._booked_through or self._inbox.calls_for_booking(now, last=last):
+            self._inbox.begin_booking()
+            self._booked_through, self._loaded = None, False
             if attempt("iceberg", lambda: self._book(through)):
                 self._booked_through = through
         self._loaded = self._loaded or attempt("clickhouse", self._pipeline.load)

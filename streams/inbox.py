@@ -48,6 +48,7 @@ class Inbox(Generic[R]):
         self._size = 0
         self._last_late = 0.0
         self._overflowed_at: float | None = None
+        self._unbooked = False
         self.held: list[Held[R]] = []
 
     @property
@@ -85,15 +86,26 @@ class Inbox(Generic[R]):
             return []
         return [held for held, is_ripe in zip(self.held, ripe, strict=True) if is_ripe or held.late]
 
-    def awaits_the_rest(self, now: float) -> bool:
-        """Whether the last records were stored only to make room, so that booking them now would be wasted."""
-        return self._overflowed_at is not None and (bool(self.held) or 0 <= now - self._overflowed_at < self._pause)
-
     def release(self, stored: list[Held[R]], now: float) -> None:
-        self._overflowed_at = now if sum(size_of(held.routed) for held in stored) >= FULL_BYTES else None
-        gone = set(map(id, stored))
+        gone, size_before = set(map(id, stored)), self._size
         self.held = [held for held in self.held if id(held) not in gone]
         self._size = sum(size_of(held.routed) for held in self.held)
+        self._overflowed_at = now if size_before - self._size >= FULL_BYTES else None
+        self._unbooked = True
+
+    def drop(self) -> None:
+        """Forgets what is held, unstored."""
+        self.held, self._size = [], 0
+        self._overflowed_at = None
+
+    def calls_for_booking(self, now: float, *, last: bool = False) -> bool:
+        """Whether records were stored since the last booking began. Those stored to make room wait for the rest."""
+        if last or self._overflowed_at is None:
+            return self._unbooked
+        return self._unbooked and not self.held and not 0 <= now - self._overflowed_at < self._pause
+
+    def begin_booking(self) -> None:
+        self._unbooked = False
 
 
 def _latest_times(name: str, rows: pa.Table) -> Ints:

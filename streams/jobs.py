@@ -105,11 +105,10 @@ class _StoringJob(Job):
         self._inbox: Inbox[Place] = Inbox(self.name, pipeline.config, grace, route.is_busy)
         # What the last finished run was for. Anything else calls for a run: a new window, new partitions, a failure.
         self._ran_for: object = None
-        self._unbooked = False
 
     def begin(self, generation: int) -> None:
         super().begin(generation)
-        self._inbox.release(self._inbox.held, time.time())
+        self._inbox.drop()
 
     @property
     def full(self) -> bool:
@@ -124,16 +123,18 @@ class _StoringJob(Job):
 
     async def _run(self, due: list[Held[Place]], occasion: object, steps: Callable[[], None]) -> bool:
         if due:
-            offsets, self._unbooked = self.offsets, True
+            offsets = self.offsets
             if not await self._attempt(lambda: self._pipeline.keep(merge(held.routed for held in due))):
                 self._ran_for = None
                 return False
             offsets.release(held.receipt for held in due)
             self._inbox.release(due, time.time())
+            # The caller's list would keep the rows in memory while the steps run.
             due.clear()
-        if occasion == self._ran_for and (not self._unbooked or self._inbox.awaits_the_rest(time.time())):
+        if occasion == self._ran_for and not self._inbox.calls_for_booking(time.time()):
             return True
-        self._ran_for, self._unbooked = None, False
+        self._inbox.begin_booking()
+        self._ran_for = None
         if well := await self._attempt(steps):
             self._ran_for = occasion
         self._wrote()

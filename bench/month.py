@@ -11,6 +11,7 @@ import time
 from itertools import groupby
 from pathlib import Path
 
+from bench.measuring import resident
 from wanledger.core.config import parse_config
 from wanledger.core.records import encode
 from wanledger.lab.fleet import CONFIG, Fleet
@@ -25,10 +26,6 @@ MAINTENANCE_HOURS = 12
 def hour_of(record):
     time = getattr(record, "window_start", None) or getattr(record, "start", None) or record.time
     return int(time.timestamp()) // 3600
-
-
-def resident_mib():
-    return next(int(line.split()[1]) for line in Path("/proc/self/status").open() if "RssAnon" in line) / 1024
 
 
 def run(days, folder):
@@ -47,7 +44,7 @@ def run(days, folder):
                 json.loads(line.text)
             ours.append(middle - start)
             theirs.append(time.perf_counter() - middle)
-            memory.append(resident_mib())
+            memory.append(resident("self", "RssAnon"))
             if count % MAINTENANCE_HOURS == 0:
                 maintain(pipeline, now=hour * 3600)
             if count in (48, *range(120, 24 * days + 1, 120)):

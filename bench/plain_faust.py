@@ -6,7 +6,7 @@ import time
 
 import faust
 
-broker, name, count, folder = sys.argv[1:]
+broker, name, count, folder = sys.argv[1], sys.argv[2], int(sys.argv[3]), sys.argv[4]
 app = faust.App(
     name, broker=f"kafka://{broker}", store="memory://", web_enabled=False, datadir=folder, topic_partitions=1
 )
@@ -19,7 +19,7 @@ async def add(flows):
     async for flow in flows:
         began = began or time.perf_counter()
         totals[f"{flow['user']}:{flow['workflow']}:{flow['remote']}"] += flow["sent_bytes"] + flow["received_bytes"]
-        if (seen := seen + 1) == int(count):
+        if (seen := seen + 1) == count:
             print(seen / (time.perf_counter() - began), file=sys.__stdout__, flush=True)
             os._exit(0)
 

@@ -24,7 +24,7 @@ from wanledger.sensors.probes import SocketProbes
 
 ROUNDS, TURN_SECONDS = 200, 0.05
 ONE_CPU = ["taskset", "-c", "0"]
-LOADS = {"bulk": ("Gbit/s", 8e-9)} | dict.fromkeys(("trips", "churn"), ("thousand/s", 1e-3))
+LOADS = {"bulk": ("Gbit/s", 8e-9), "trips": ("thousand/s", 1e-3), "churn": ("thousand/s", 1e-3)}
 HOOKS = {
     "trips": ("on_egress", "on_ingress", "on_send", "on_receive"),
     "churn": ("on_create",),
@@ -48,9 +48,8 @@ def hook_times():
     for file in filter(Path.exists, list(Path("/proc/self/fdinfo").iterdir())):
         fields = dict(line.split(":\t", 1) for line in file.read_text().splitlines() if ":\t" in line)
         if "run_cnt" in fields:
-            fd, info = library().bpf_prog_get_fd_by_id(int(fields["prog_id"])), ctypes.create_string_buffer(80)
-            library().bpf_obj_get_info_by_fd(fd, info, ctypes.byref(ctypes.c_uint32(80)))
-            os.close(fd)
+            info = ctypes.create_string_buffer(80)
+            library().bpf_obj_get_info_by_fd(int(file.name), info, ctypes.byref(ctypes.c_uint32(80)))
             found[info.raw[64:].partition(b"\0")[0].decode()] = int(fields["run_time_ns"]), int(fields["run_cnt"])
     return found
 
